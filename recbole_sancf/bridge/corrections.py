@@ -1,0 +1,38 @@
+"""RecBole models that compute wrong numbers, as the `paper` and `full` protocols run them."""
+
+from typing import Self
+
+import torch
+from recbole.config import Config
+from recbole.data.dataset import Dataset
+from recbole.data.interaction import Interaction
+from recbole.model import general_recommender as stock
+
+
+class Pop(stock.Pop):
+    """Counts every training row. RecBole counts an item once per batch, and counts negatives too."""
+
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        counts = torch.bincount(dataset.inter_feat[self.ITEM_ID], minlength=self.n_items)
+        self.item_cnt = counts[:, None].to(self.device)
+        self.max_cnt = self.item_cnt.max()
+
+    def calculate_loss(self, interaction: Interaction) -> torch.Tensor:
+        return 0 * self.fake_loss.sum()
+
+
+class NGCF(stock.NGCF):
+    """RecBole 1.2.0 keeps message dropout on in evaluation."""
+
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self.training_dropout = config["message_dropout"]
+
+    def train(self, mode: bool = True) -> Self:
+        self.message_dropout = self.training_dropout if mode else 0.0
+        return super().train(mode)
+
+
+def corrected(model: type) -> type:
+    return {stock.Pop: Pop, stock.NGCF: NGCF}.get(model, model)

@@ -1,0 +1,55 @@
+"""Makes our models and metrics known to stock RecBole, and finds models by name."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import recbole
+from recbole.evaluator import register as metric_tables
+from recbole.model import general_recommender
+from recbole.utils import get_model
+from thop.profile import register_hooks as flop_counters
+from torch import Tensor
+
+from recbole_sancf.errors import RunError, unknown
+from recbole_sancf.nn.attention import AttentiveOutput
+from recbole_sancf.nn.stack import LayerStack
+
+RECBOLE_PROPERTIES = Path(recbole.__file__).parent / "properties"
+_TREE_MODELS = {"lightgbm", "xgboost"}
+
+
+def register(models: Iterable[type], metrics: Iterable[Any]) -> None:
+    for model in models:
+        # `get_model` imports this name, and `sys.modules` answers before any file is looked for.
+        sys.modules[f"{general_recommender.__name__}.{model.__name__.lower()}"] = sys.modules[
+            model.__module__
+        ]
+        setattr(general_recommender, model.__name__, model)
+    for metric in metrics:
+        name = metric.__name__.lower()
+        metric_tables.metrics_dict[name] = metric
+        metric_tables.metric_types[name] = metric.metric_type
+        metric_tables.metric_information[name] = metric.metric_need
+    flop_counters.update({LayerStack: _count_stack, AttentiveOutput: _count_output})
+
+
+def find_model(name: str) -> type:
+    general = {key for key, value in vars(general_recommender).items() if isinstance(value, type)}
+    known = general | {path.stem for path in (RECBOLE_PROPERTIES / "model").glob("*.yaml")}
+    if name.lower() in _TREE_MODELS:
+        raise RunError(f"{name} does not use RecBole's Trainer, so only stock RecBole runs it")
+    if name not in known:
+        raise unknown("model", name, sorted(known - _TREE_MODELS))
+    return get_model(name)
+
+
+# `run_recbole` logs the multiplications per pair, and its counter knows only torch's own modules.
+def _count_stack(module: Any, inputs: tuple[Tensor], states: Tensor) -> None:
+    module.total_ops += len(states) * sum(layer.weight.numel() for layer in module.layers)
+
+
+def _count_output(module: Any, inputs: tuple[Tensor], scores: Tensor) -> None:
+    batch, depth, width = inputs[0].shape
+    module.total_ops += batch * (depth * depth + depth + 1) * width

@@ -1,0 +1,97 @@
+"""Turns options as users write them, in flags, files or Python, into typed and nested values."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from recbole_sancf.errors import RunError
+
+Options = dict[str, Any]
+
+_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_NOTHING = {"", "~", "null", "None"}
+_TEXT_SUFFIXES = ("_path", "_dir", "_num_interval", "encoding")
+# These hold one choice, so a later value replaces the earlier one.
+_SINGLE_CHOICES = {"split", "threshold"}
+
+
+def _load(source: str | bytes) -> Any:
+    # BaseLoader builds only text, lists and dicts: no code runs, and 2024-10-12 or 007 is not converted.
+    return yaml.load(source, yaml.BaseLoader)
+
+
+def read_config_file(path: str | os.PathLike[str]) -> Options:
+    try:
+        options = _load(Path(path).read_bytes()) or {}
+    except (OSError, yaml.YAMLError) as error:
+        raise RunError(f"cannot read config file {path}: {error}") from error
+    if not isinstance(options, dict):
+        raise RunError(f"config file {path} must hold lines of the form 'option: value'")
+    return options
+
+
+def typed(key: str, value: Any, default: Any = "") -> Any:
+    """The value of an option, read in the way that its default suggests."""
+    if isinstance(default, str) or key.endswith(_TEXT_SUFFIXES) or key.startswith("val_interval."):
+        return _text(value)
+    if isinstance(default, list) and isinstance(value, str) and not value.startswith("["):
+        value = f"[{value}]"
+    try:
+        if key == "val_interval":  # holds intervals and ids, which stay text
+            return _load(value) if isinstance(value, str) and value.startswith("{") else _text(value)
+        value = _literal(value)
+    except yaml.YAMLError as error:
+        raise RunError(f"{key}: {value!r} is not a well-formed list or dict") from error
+    return [value] if isinstance(default, list) and not isinstance(value, list | None) else value
+
+
+def _text(value: Any) -> Any:
+    if not isinstance(value, str):
+        return str(value) if isinstance(value, os.PathLike) or type(value) is int else value
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":  # RecBole's users quote twice
+        with suppress(yaml.YAMLError):
+            return _load(value)
+    return None if value in _NOTHING else value
+
+
+def _literal(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, str) and value.startswith(("[", "{")):
+        value = _load(value)
+    if isinstance(value, Mapping):
+        return {key: _literal(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_literal(item) for item in value]
+    if not isinstance(value, str):
+        return value
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(value)
+    return _WORDS.get(value.lower(), _text(value))
+
+
+def nested(dotted_key: str, value: Any) -> Options:
+    for key in reversed(dotted_key.split(".")):
+        value = {key: value}
+    return value
+
+
+def merge(*layers: Options) -> Options:
+    """Later layers win, key by key, in nested dicts too."""
+    merged: Options = {}
+    for layer in layers:
+        for key, value in layer.items():
+            earlier = merged.get(key)
+            if key == "mode" and isinstance(earlier, str) and isinstance(value, dict):
+                earlier = {"valid": earlier, "test": earlier}
+            if isinstance(value, dict):
+                keeps_earlier = isinstance(earlier, dict) and key not in _SINGLE_CHOICES
+                value = merge(earlier if keeps_earlier else {}, value)
+            merged[key] = value
+    return merged

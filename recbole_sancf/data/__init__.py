@@ -1,0 +1,1 @@
+"""From files to train, validation and test rows."""

@@ -1,0 +1,21 @@
+"""Reads the property files, the one source of defaults."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+# A wheel carries the files inside the package; a checkout has them beside it.
+_PACKAGE = Path(__file__).parent
+PROPERTIES = _PACKAGE / "properties" if (_PACKAGE / "properties").is_dir() else _PACKAGE.parent / "properties"
+
+
+def read_properties(kind: str, name: str) -> dict[str, Any]:
+    return yaml.safe_load((PROPERTIES / kind / f"{name}.yaml").read_bytes())
+
+
+def model_defaults(model: type) -> dict[str, Any]:
+    """The defaults of a model class, which it may inherit from one of ours. Empty for RecBole's models."""
+    ours = {path.stem for path in (PROPERTIES / "model").glob("*.yaml")}
+    names = [cls.__name__ for cls in model.__mro__ if cls.__name__ in ours]
+    return read_properties("model", names[0]) if names else {}

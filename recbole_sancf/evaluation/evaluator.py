@@ -1,0 +1,61 @@
+"""Evaluation under the `paper` and `full` protocols."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from recbole.config import Config
+from recbole.data.dataset import Dataset
+from recbole.evaluator import DataStruct, Register
+from recbole.model.abstract_recommender import GeneralRecommender
+
+from recbole_sancf.data.splits import Splits, pair_matrix
+from recbole_sancf.evaluation.candidates import Candidates
+from recbole_sancf.evaluation.ranking import rank
+from recbole_sancf.evaluation.scoring import Scorer
+
+
+class HeldOut:
+    """The validation or test part of the data, with candidates that are the same on every pass."""
+
+    def __init__(self, config: Config, splits: Splits, phase: str) -> None:
+        self.config, self.splits, self.phase = config, splits, phase
+        self.dataset: Dataset = getattr(splits, phase)
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    @cached_property
+    def candidates(self) -> Candidates:
+        train, valid, test = map(pair_matrix, self.splits)
+        held_out = valid if self.phase == "valid" else test
+        mode = self.config["eval_args"]["mode"][self.phase]
+        return Candidates.draw(held_out, train + valid + test, mode, self.config["eval_seed"])
+
+    @torch.no_grad()
+    def collect(self, model: GeneralRecommender, progress: bool = False) -> DataStruct:
+        """Rank with the model, and return what RecBole's metrics are computed from."""
+        config, device, needs = self.config, self.config["device"], Register(self.config).need
+        model.eval()
+        scorer = Scorer(model, self.dataset, device, config["eval_batch_size"])
+        k, seed = max(config["topk"]), config["eval_seed"]
+        # A model that scores with noise gets the same noise on every pass, and training never feels it.
+        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+            torch.manual_seed(seed)
+            ranking = rank(
+                scorer, self.candidates, k, seed, rank_sums=needs("rec.meanrank"), progress=progress
+            )
+
+        held_out = self.candidates.held_out
+        n_held_out = np.diff(held_out.indptr)
+        hits = held_out[np.arange(held_out.shape[0])[:, None], ranking.top_items].toarray()
+        collected = DataStruct()
+        collected["rec.items"] = torch.from_numpy(ranking.top_items)
+        collected["rec.topk"] = torch.from_numpy(np.column_stack([hits, n_held_out]))
+        collected["data.num_items"] = self.dataset.item_num - 1
+        if ranking.rank_sums is not None:
+            columns = [ranking.rank_sums, ranking.n_candidates, n_held_out]
+            collected["rec.meanrank"] = torch.from_numpy(np.column_stack(columns))
+        if needs("data.count_items"):
+            collected["data.count_items"] = self.splits.train.item_counter
+        return collected

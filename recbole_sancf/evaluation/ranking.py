@@ -1,0 +1,103 @@
+"""Ranks each user's candidates. Ties fall at random, and a NaN score is an error."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from pandas.util import hash_array
+from scipy.stats import rankdata
+from torch import Tensor
+from tqdm import tqdm
+
+from recbole_sancf.errors import RunError
+from recbole_sancf.evaluation.candidates import Candidates
+from recbole_sancf.evaluation.scoring import Scorer
+
+_SCORES_PER_BATCH = 2**18
+
+
+class Ranking(NamedTuple):
+    top_items: np.ndarray  # (users, k), padded with item 0 where a user has fewer candidates
+    rank_sums: np.ndarray | None  # (users,): the ranks of the held-out items, ties averaged
+    n_candidates: np.ndarray
+
+
+def rank(
+    scorer: Scorer,
+    candidates: Candidates,
+    k: int,
+    seed: int,
+    *,
+    rank_sums: bool = False,
+    progress: bool = False,
+) -> Ranking:
+    n_users, n_items = candidates.held_out.shape
+    if candidates.sampled is None:
+        n_candidates = n_items - 1 - np.diff(candidates.other_items.indptr)
+    else:
+        n_candidates = np.diff(candidates.sampled.indptr)
+    width = n_items if candidates.sampled is None or scorer.prefers_rows else n_candidates.max()
+    step = max(1, max(_SCORES_PER_BATCH, scorer.batch_size) // width)
+
+    tops, sums = [], []
+    for start in tqdm(range(0, n_users, step), "ranking", leave=False, disable=not progress):
+        batch = slice(start, start + step)
+        score = _score_all if candidates.sampled is None else _score_sampled
+        items, scores = score(scorer, candidates, batch)
+        tops.append(top_items(candidates.users[batch], items, scores, k, seed))
+        if rank_sums:
+            held_out = np.take_along_axis(candidates.held_out[batch].toarray(), items, axis=1)
+            sums.append((rankdata(-scores.cpu().numpy(), axis=1) * held_out).sum(axis=1))
+    return Ranking(np.concatenate(tops), np.concatenate(sums) if rank_sums else None, n_candidates)
+
+
+def _score_all(scorer: Scorer, candidates: Candidates, batch: slice) -> tuple[np.ndarray, Tensor]:
+    scores = _above_excluded(scorer.rows(candidates.users[batch]))
+    scores[:, 0] = -torch.inf
+    scores[candidates.other_items[batch].nonzero()] = -torch.inf
+    return np.broadcast_to(np.arange(scores.shape[1]), scores.shape), scores
+
+
+def _score_sampled(scorer: Scorer, candidates: Candidates, batch: slice) -> tuple[np.ndarray, Tensor]:
+    assert candidates.sampled is not None
+    users, sampled = candidates.users[batch], candidates.sampled[batch]
+    lengths = np.diff(sampled.indptr)
+    rows, columns = np.nonzero(np.arange(lengths.max()) < lengths[:, None])
+    if scorer.prefers_rows:
+        flat = scorer.rows(users)[rows, sampled.indices]
+    else:
+        flat = scorer.pairs(users[rows], sampled.indices)
+    items = np.zeros((len(users), lengths.max()), np.int64)
+    scores = flat.new_full(items.shape, -torch.inf)
+    items[rows, columns], scores[rows, columns] = sampled.indices, _above_excluded(flat)
+    return items, scores
+
+
+def _above_excluded(scores: Tensor) -> Tensor:
+    """-inf marks what is no candidate, so a model's own -inf becomes the lowest finite score."""
+    return scores.clamp(min=torch.finfo(scores.dtype).min)
+
+
+def top_items(users: np.ndarray, items: np.ndarray, scores: Tensor, k: int, seed: int) -> np.ndarray:
+    """The k best of each row of `items`, leaving out those that score -inf."""
+    best = scores.topk(min(k, scores.shape[1])).values
+    if best.isnan().any():  # topk puts NaN first
+        raise RunError("the model gave a NaN score, so its ranking means nothing")
+    # Everything that ties with the kth score is still in the running.
+    running = (scores >= _above_excluded(best[:, -1:])).nonzero(as_tuple=True)
+    values, rows, columns = (tensor.cpu().numpy() for tensor in (scores[running], *running))
+    contenders = items[rows, columns]
+    order = np.lexsort((_lots(users[rows], contenders, seed), -values, rows))
+    places = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    kept = places < k
+    top = np.zeros((len(users), k), np.int64)
+    top[rows[kept], places[kept]] = contenders[order[kept]]
+    return top
+
+
+def _lots(users: np.ndarray, items: np.ndarray, seed: int) -> np.ndarray:
+    """A random number for each pair that depends on no batch, model or pass."""
+    state = np.full(len(users), seed, np.uint64)
+    for ids in (users, items):
+        state = hash_array(state) ^ ids.astype(np.uint64)
+    return hash_array(state)

@@ -1,0 +1,49 @@
+"""Asks any RecBole general model for scores, by pair or by whole row."""
+
+import numpy as np
+import torch
+from recbole.data.dataset import Dataset
+from recbole.data.interaction import Interaction
+from recbole.model import general_recommender as stock
+from recbole.model.abstract_recommender import AutoEncoderMixin, GeneralRecommender
+from torch import Tensor
+
+# Their `predict` redoes a row, or the whole graph, for each call or pair, so whole rows come cheaper.
+_ROW_MODELS = (
+    *(AutoEncoderMixin, stock.ADMMSLIM, stock.EASE, stock.ItemKNN, stock.SLIMElastic),
+    *(stock.DGCF, stock.DMF, stock.LightGCN, stock.NCL, stock.NGCF, stock.SpectralCF),
+)
+
+
+class Scorer:
+    def __init__(
+        self, model: GeneralRecommender, dataset: Dataset, device: torch.device, batch_size: int
+    ) -> None:
+        self.model, self.dataset, self.device, self.batch_size = model, dataset, device, batch_size
+        self.prefers_rows = isinstance(model, _ROW_MODELS)
+
+    def pairs(self, users: np.ndarray, items: np.ndarray) -> Tensor:
+        """A score for each (user, item)."""
+        scores = []
+        for start in range(0, len(users), self.batch_size):
+            batch = slice(start, start + self.batch_size)
+            pairs = self._input({self.dataset.uid_field: users[batch], self.dataset.iid_field: items[batch]})
+            scores.append(self.model.predict(pairs).reshape(-1))
+        return _floating(torch.cat(scores))
+
+    def rows(self, users: np.ndarray) -> Tensor:
+        """The scores (users, items) of all items."""
+        n_items = self.dataset.item_num
+        try:
+            scores = _floating(self.model.full_sort_predict(self._input({self.dataset.uid_field: users})))
+        except NotImplementedError:
+            scores = self.pairs(users.repeat(n_items), np.tile(np.arange(n_items), len(users)))
+        return scores.reshape(len(users), n_items)
+
+    def _input(self, ids: dict[str, np.ndarray]) -> Interaction:
+        tensors = {field: torch.as_tensor(values, dtype=torch.long) for field, values in ids.items()}
+        return self.dataset.join(Interaction(tensors)).to(self.device)
+
+
+def _floating(scores: Tensor) -> Tensor:
+    return scores if scores.dtype == torch.float32 else scores.double()

@@ -1,0 +1,1 @@
+"""Pure torch building blocks. Nothing here knows of RecBole."""

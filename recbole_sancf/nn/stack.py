@@ -1,0 +1,57 @@
+"""A stack of equally wide ReLU layers that returns the output of every layer."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+from torch.nn import functional
+
+from recbole_sancf.nn.linear import linear
+
+
+class LayerStack(nn.Module):
+    """Maps (batch, in_features) to the hidden states (batch, depth, width)."""
+
+    def __init__(self, in_features: int, width: int, depth: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(width if k else in_features, width) for k in range(depth))
+        self.dropout = dropout
+
+    def forward(self, x: Tensor) -> Tensor:
+        tensors = [x, *(tensor for layer in self.layers for tensor in (layer.weight, layer.bias))]
+        if torch.is_autocast_enabled(x.device.type):  # autocast does not reach a hand-written backward pass
+            tensors = [tensor.to(torch.get_autocast_dtype(x.device.type)) for tensor in tensors]
+        return _Stack.apply(self.dropout if self.training else 0.0, *tensors)
+
+
+class _Stack(torch.autograd.Function):
+    """All layers as one autograd node, because oneDNN's fused product has no derivative of its own."""
+
+    @staticmethod
+    def forward(ctx: Any, dropout: float, x: Tensor, *parameters: Tensor) -> Tensor:
+        weights, biases = parameters[0::2], parameters[1::2]
+        states = [x]
+        for weight, bias in zip(weights, biases, strict=True):
+            state = linear(states[-1], weight, bias, relu=True)
+            states.append(functional.dropout(state, dropout, inplace=True) if dropout else state)
+        ctx.save_for_backward(*weights, *states)
+        ctx.dropout = dropout
+        return torch.stack(states[1:], dim=1)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad_states: Tensor) -> tuple[Tensor | None, ...]:
+        depth = grad_states.shape[1]
+        saved = ctx.saved_tensors
+        weights, states = saved[:depth], saved[depth:]
+        grads: list[Tensor] = []
+        grad = torch.zeros_like(states[-1])
+        for k in reversed(range(depth)):
+            # A unit is zero wherever ReLU or dropout cut it, so one mask serves both.
+            grad = torch.ops.aten.threshold_backward(grad.add_(grad_states[:, k]), states[k + 1], 0)
+            if ctx.dropout:
+                grad /= 1 - ctx.dropout
+            grads += [grad.sum(0), linear(grad.T, states[k].T)]
+            grad = linear(grad, weights[k].T)
+        return None, grad, *reversed(grads)

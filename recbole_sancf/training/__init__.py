@@ -1,0 +1,1 @@
+"""One run: the trainers, the log and the run folder."""

@@ -1,0 +1,70 @@
+"""What a finished run reports."""
+
+import platform
+from importlib.metadata import version
+from typing import Any
+
+import pandas as pd
+from recbole.data.dataset import Dataset
+from recbole.evaluator import DataStruct
+from recbole.utils import ModelType
+
+from recbole_sancf.bridge.config import RunConfig
+from recbole_sancf.evaluation.metrics import per_user
+from recbole_sancf.training.folder import FORMAT_VERSION
+from recbole_sancf.training.trainers import RecordingTrainer
+from recbole_sancf.version import __version__
+
+
+def describe_protocol(config: RunConfig) -> str:
+    """The protocol's name, and the evaluation that is really in force after the user's options."""
+    args = config["eval_args"]
+    [(method, parts)] = args["split"].items()
+    split = "leave one out" if method == "LS" else f"{':'.join(map(str, parts))} split"
+    split += " by time" if args["order"] == "TO" else " at random"
+    mode = args["mode"]["test"]
+    negatives = f"{mode[3:]} {'redrawn' if config['protocol'] == 'recbole' else 'fixed'} negatives"
+    candidates = {"full": "all items", "labeled": "labelled rows"}.get(mode, negatives)
+    candidates += " by popularity" if mode.startswith("pop") else ""
+    return f"{config['protocol']} ({'given split' if config['benchmark_filename'] else split}, {candidates})"
+
+
+def summary(
+    config: RunConfig, trainer: RecordingTrainer, test_result: dict[str, float], test_seconds: float
+) -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        **{key: config[key] for key in ("model", "dataset", "protocol", "seed")},
+        "evaluation": describe_protocol(config),
+        "best_epoch": trainer.best_epoch,
+        "best_valid_score": trainer.best_valid_score if trainer.best_valid_result else None,
+        "valid_score_bigger": config["valid_metric_bigger"],
+        "best_valid_result": trainer.best_valid_result,
+        "test_result": test_result,
+        "counts": trainer.splits.counts(),
+        "fingerprint": trainer.splits.fingerprint(),
+        "parameters": sum(parameter.numel() for parameter in trainer.model.parameters()),
+        "device": str(config["device"]),
+        "seconds": {"epochs": [epoch["seconds"] for epoch in trainer.history], "test": test_seconds},
+        "versions": {
+            "recbole-sancf": __version__,
+            "python": platform.python_version(),
+            **{name: version(name) for name in ("recbole", "torch", "numpy", "scipy", "pandas")},
+        },
+        "history": [{key: epoch[key] for key in epoch if key != "seconds"} for epoch in trainer.history],
+    }
+
+
+def per_user_table(config: RunConfig, test: Dataset, collected: DataStruct) -> pd.DataFrame:
+    """A row for each ranked list, with the user's own ids. Several held-out items share one cell."""
+    users, items = (test.inter_feat[field].numpy() for field in (test.uid_field, test.iid_field))
+    table = pd.DataFrame(
+        {"user_id": test.id2token(test.uid_field, users), "item_id": test.id2token(test.iid_field, items)},
+        index=users,
+    )
+    # Lists are ranked in the order of users, except that a sequential model ranks all items once per row.
+    if not (config["MODEL_TYPE"] == ModelType.SEQUENTIAL and config["eval_args"]["mode"]["test"] == "full"):
+        table = table.sort_index(kind="stable")
+        if not table.index.is_unique:
+            table = table.groupby(level=0).agg({"user_id": "first", "item_id": config["seq_separator"].join})
+    return table.assign(**per_user(config, collected))

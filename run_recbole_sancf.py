@@ -1,0 +1,8 @@
+"""Train and test one model: python run_recbole_sancf.py --model=SANCF --dataset=ml-100k"""
+
+import sys
+
+from recbole_sancf.cli.main import main
+
+if __name__ == "__main__":
+    sys.exit(main())
