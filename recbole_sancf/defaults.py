@@ -15,7 +15,7 @@ def read_properties(kind: str, name: str) -> dict[str, Any]:
 
 
 def model_defaults(model: type) -> dict[str, Any]:
-    """The defaults of a model class, which it may inherit from one of ours. Empty for RecBole's models."""
+    """The defaults of a model class, with those that it inherits. Empty for RecBole's models."""
     ours = {path.stem for path in (PROPERTIES / "model").glob("*.yaml")}
-    names = [cls.__name__ for cls in model.__mro__ if cls.__name__ in ours]
-    return read_properties("model", names[0]) if names else {}
+    names = [cls.__name__ for cls in reversed(model.__mro__) if cls.__name__ in ours]
+    return {key: value for name in names for key, value in read_properties("model", name).items()}

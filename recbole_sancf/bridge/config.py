@@ -19,6 +19,7 @@ from recbole_sancf.bridge.rules import check, check_metric
 from recbole_sancf.bridge.values import Options, merge, nested, read_config_file, typed
 from recbole_sancf.defaults import PROPERTIES, model_defaults, read_properties
 from recbole_sancf.errors import RunError, unknown
+from recbole_sancf.models.base import PairScorer
 
 _RUN_DEFAULTS = {"model": "SANCF", "dataset": "ml-100k", "protocol": "paper", "output_dir": None}
 _PROTOCOL_FILES = {"paper": ["paper"], "full": ["paper", "full"], "recbole": []}
@@ -39,11 +40,19 @@ class RunConfig(Config):
         for key, value in self._run.items():
             check(key, value)
         self.unused_options: list[str] = []
-        model = self._run["model"]
+        model = (
+            self._run["model"]
+            if isinstance(self._run["model"], type)
+            else find_model(str(self._run["model"]))
+        )
+        self._require_stock_protocol(
+            f"{model.__name__} is not a general recommender", not issubclass(model, GeneralRecommender)
+        )
         try:
-            super().__init__(model if isinstance(model, type) else find_model(model), self._run["dataset"])
+            super().__init__(model, self._run["dataset"])
         except (ValueError, NotImplementedError, RuntimeError) as error:
             raise RunError(str(error)) from error
+        self.options["eval_args"] = self["eval_args"]
         self._check_combinations()
 
     def _load_cmd_line(self) -> Options:
@@ -102,21 +111,18 @@ class RunConfig(Config):
         negatives = self["train_neg_sample_args"]
         if negatives["dynamic"] and not negatives["candidate_num"]:
             raise RunError("train_neg_sample_args.dynamic needs a candidate_num of at least 1")
-        if negatives["distribution"] == "none" and model_defaults(self.model_class):
-            raise RunError(f"{self.model} trains on negatives, so train_neg_sample_args cannot be None")
-        if self["protocol"] == "recbole":
-            return
-        unsupported = {
-            f"{self.model} is not a general recommender": not issubclass(
-                self.model_class, GeneralRecommender
-            ),
-            "value metrics rank nothing": self["eval_type"] != EvaluatorType.RANKING,
-            "mode 'labeled' ranks nothing": "labeled" in self["eval_args"]["mode"].values(),
-            "repeatable=True ranks items that the user already has": self["repeatable"],
-        }
-        for reason, applies in unsupported.items():
-            if applies:
-                raise RunError(f"{reason}, so it needs --protocol=recbole")
+        if issubclass(self.model_class, PairScorer):
+            self.model_class.check_options(self)
+        modes = self["eval_args"]["mode"].values()
+        self._require_stock_protocol("value metrics rank nothing", self["eval_type"] != EvaluatorType.RANKING)
+        self._require_stock_protocol("mode 'labeled' ranks nothing", "labeled" in modes)
+        self._require_stock_protocol(
+            "repeatable=True ranks items that a user already has", self["repeatable"]
+        )
+
+    def _require_stock_protocol(self, reason: str, applies: bool) -> None:
+        if applies and self._run["protocol"] != "recbole":
+            raise RunError(f"{reason}, so it needs --protocol=recbole")
 
 
 def _include_valid_metric(options: Options) -> None:

@@ -17,10 +17,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import recbole
 import scipy.sparse
 import torch
 from recbole.config import Config
 from recbole.data.dataloader import FullSortEvalDataLoader, NegSampleEvalDataLoader
+from recbole.model.general_recommender import DiffRec, LDiffRec
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
@@ -33,6 +35,7 @@ def apply() -> None:
     _repair_checkpoints(quick_start)
     _repair_download()
     _repair_full_sort_topk()
+    _repair_diffusion_models()
 
 
 @contextmanager
@@ -84,7 +87,7 @@ def _report(**metrics: float) -> None:
     tune = sys.modules.get("ray.tune")  # loaded in any process that runs a trial
     if tune is None:
         return
-    if "metrics" in inspect.signature(tune.report).parameters:
+    if next(iter(inspect.signature(tune.report).parameters)) == "metrics":
         tune.report(metrics)
     else:  # the Ray that RecBole pins
         tune.report(**metrics)
@@ -177,3 +180,13 @@ def _repair_full_sort_topk() -> None:
 
     NegSampleEvalDataLoader.uid2history_item = cached_property(history)
     NegSampleEvalDataLoader.uid2history_item.__set_name__(NegSampleEvalDataLoader, "uid2history_item")
+
+
+def _repair_diffusion_models() -> None:
+    """In RecBole 1.2.0 their `predict` returns a square matrix, on which sampled ranking fails."""
+
+    def predict(model: DiffRec, interaction: Any) -> torch.Tensor:
+        return model.full_sort_predict(interaction).gather(1, interaction[model.ITEM_ID][:, None]).flatten()
+
+    if recbole.__version__ == "1.2.0":
+        DiffRec.predict = LDiffRec.predict = predict

@@ -93,6 +93,10 @@ _BY_NAME = {
     "learner": _one_of("adam", "adamw", "sgd", "adagrad", "rmsprop", fold=str.lower),
     "learning_rate": _number("above 0", lambda value: value > 0),
     "clip_grad_norm": _or_none(_kind(dict, "a dict such as {max_norm: 5}")),
+    "clip_grad_norm.max_norm": _NOT_NEGATIVE,
+    "clip_grad_norm.norm_type": Rule(
+        "a number above 0, or inf", lambda value: type(value) in (int, float) and value > 0
+    ),
     "loss_decimal_place": _whole(0),
     "metric_decimal_place": _whole(0),
     "topk": _list_of(_whole(1, 100_000)),

@@ -91,7 +91,8 @@ def merge(*layers: Options) -> Options:
             if key == "mode" and isinstance(earlier, str) and isinstance(value, dict):
                 earlier = {"valid": earlier, "test": earlier}
             if isinstance(value, dict):
-                keeps_earlier = isinstance(earlier, dict) and key not in _SINGLE_CHOICES
-                value = merge(earlier if keeps_earlier else {}, value)
+                value = merge(
+                    earlier if isinstance(earlier, dict) and key not in _SINGLE_CHOICES else {}, value
+                )
             merged[key] = value
     return merged

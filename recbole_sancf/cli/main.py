@@ -56,4 +56,5 @@ def _table(run: Run) -> str:
     valid = result["best_valid_result"] or {}
     rows = [(name, valid.get(name), value) for name, value in run.test_result.items()]
     title = f"{result['model']} on {result['dataset']}, protocol {result['evaluation']}"
-    return f"\n{title}\n\n{tabulate(rows, ['metric', 'valid', 'test'], floatfmt='.4f', missingval='-')}\n\n{run.path}"
+    table = tabulate(rows, ["metric", "valid", "test"], missingval="-")
+    return f"\n{title}\n\n{table}\n\nrun folder: {run.path}"

@@ -17,7 +17,10 @@ logger = logging.getLogger(__name__)
 
 
 class ExactDataset(Dataset):
-    """Ids stay text, time is ordered at full precision, a pair counts once, and the split has its own seed."""
+    """Ids stay text, time keeps its precision, a pair counts once, and the split has its own seed."""
+
+    inter_feat: pd.DataFrame
+    file_size_list: list[int]
 
     def _load_feat(self, filepath: str, source: FeatureSource | str) -> pd.DataFrame | None:
         load, unload = self._get_load_and_unload_col(source)
@@ -81,7 +84,7 @@ class ExactDataset(Dataset):
     def _load_inter_feat(self, token: str, dataset_path: str) -> None:
         super()._load_inter_feat(token, dataset_path)
         if self.benchmark_filename_list:  # given splits skip all filters, but must not leak either
-            file_of_row = np.repeat(range(len(self.file_size_list)), self.file_size_list)
+            file_of_row = np.repeat(np.arange(len(self.file_size_list)), self.file_size_list)
             self._drop_repeats(keep="first")
             self.file_size_list = np.bincount(file_of_row[self.inter_feat.index], minlength=3).tolist()
 

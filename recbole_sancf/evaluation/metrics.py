@@ -10,7 +10,7 @@ from recbole.evaluator.base_metric import TopkMetric
 
 
 class PaperNDCG(TopkMetric):
-    """nDCG as the paper computes it: ranks 1 and 2 gain 1, and rank r gains 1 / log2(r), not 1 / log2(r + 1)."""
+    """The paper's nDCG: rank 1 gains 1, and rank r gains 1 / log2(r) where the usual has log2(r + 1)."""
 
     def calculate_metric(self, dataobject: DataStruct) -> dict[str, float]:
         return self.topk_result("paperndcg", self.metric_info(*self.used_info(dataobject)))

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from recbole_sancf.defaults import model_defaults
+from recbole_sancf.errors import RunError
 
 # Pairs scored at once. On a CPU, the hidden states of so many stay in cache.
 _CPU_CHUNK, _GPU_CHUNK = 1024, 16384
@@ -27,11 +28,18 @@ class PairScorer(GeneralRecommender):
         for key, default in model_defaults(type(self)).items():
             if config[key] is None:
                 config[key] = default
+        self.check_options(config)
         self.negatives_per_positive = config["train_neg_sample_args"]["sample_num"]
         self.user_embedding = nn.Embedding(self.n_users, config["embedding_size"])
         self.item_embedding = nn.Embedding(self.n_items, config["embedding_size"])
         self.build(config)
         self.apply(_initialise)
+
+    @classmethod
+    def check_options(cls, config: Config) -> None:
+        """Refuse options that this model cannot work with. The command asks before it reads any data."""
+        if config["train_neg_sample_args"]["distribution"] == "none":
+            raise RunError(f"{cls.__name__} trains on negatives, so train_neg_sample_args cannot be None")
 
     def build(self, config: Config) -> None:
         """Create the layers."""

@@ -13,10 +13,14 @@ from recbole_sancf.nn.stack import LayerStack
 class SANCF(PairScorer):
     """An MLP on [p; q] whose output layer also sees a self-attentive summary of all hidden layers."""
 
+    @classmethod
+    def check_options(cls, config: Config) -> None:
+        super().check_options(config)
+        if (depth := config["n_layers"]) < 2:
+            raise RunError(f"n_layers counts the output layer, so it must be at least 2, not {depth}")
+
     def build(self, config: Config) -> None:
         size, depth = config["embedding_size"], config["n_layers"]
-        if depth < 2:
-            raise RunError(f"n_layers counts the output layer, so it must be at least 2, not {depth}")
         self.hadamard_input = config["hadamard_input"]
         in_features = (3 if self.hadamard_input else 2) * size
         self.hidden = LayerStack(in_features, 2 * size, depth - 1, config["dropout_prob"])

@@ -5,13 +5,21 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
+from torch.nn import functional
+
+from recbole_sancf.nn.linear import linear
+
+# Smaller weights change no digit of a score, but breed denormal numbers, on which a CPU crawls.
+_NEGLIGIBLE = 1e-20
 
 
 def layer_attention(states: Tensor) -> Tensor:
     """The attention matrices A (batch, depth, depth) of hidden states (batch, depth, width)."""
     affinity = states @ states.mT
     affinity.diagonal(dim1=1, dim2=2).zero_()  # zero, not -inf: a layer still attends to itself
-    return affinity.softmax(dim=2)
+    # The matrix is symmetric, and torch's softmax is faster down short columns than along short rows.
+    attention = affinity.softmax(dim=1)
+    return functional.threshold(attention, _NEGLIGIBLE, 0).mT
 
 
 class AttentiveOutput(nn.Linear):
@@ -31,12 +39,11 @@ class _AttentiveScore(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, states: Tensor, weights: Tensor) -> Tensor:
-        summary_weight, last_weight = weights
         attention = layer_attention(states)
-        values = states @ summary_weight
+        values, last_values = linear(states, weights).unbind(dim=2)
         importance = attention.sum(dim=1)
         ctx.save_for_backward(states, weights, attention, values, importance)
-        return (importance * values).sum(dim=1) + states[:, -1] @ last_weight
+        return (importance * values).sum(dim=1) + last_values[:, -1]
 
     @staticmethod
     @once_differentiable
@@ -46,9 +53,9 @@ class _AttentiveScore(torch.autograd.Function):
         grad_affinity = attention * grad_attention
         grad_affinity.addcmul_(attention, grad_affinity.sum(dim=2, keepdim=True), value=-1)
         grad_affinity.diagonal(dim1=1, dim2=2).zero_()
-        grad_values = (grad[:, None] * importance).flatten()
+        grad_values = grad[:, None] * importance
 
         grad_states = (grad_affinity + grad_affinity.mT) @ states
-        grad_states.flatten(0, 1).addr_(grad_values, summary_weight)
+        grad_states.addcmul_(grad_values[:, :, None], summary_weight)
         grad_states[:, -1].addr_(grad, last_weight)
-        return grad_states, torch.stack([grad_values @ states.flatten(0, 1), grad @ states[:, -1]])
+        return grad_states, torch.stack([grad_values.flatten() @ states.flatten(0, 1), grad @ states[:, -1]])

@@ -17,6 +17,9 @@ class LayerStack(nn.Module):
         super().__init__()
         self.layers = nn.ModuleList(nn.Linear(width if k else in_features, width) for k in range(depth))
         self.dropout = dropout
+        # glibc keeps freed memory only up to twice the largest block it has seen freed. Without this one,
+        # it hands the hidden states back to the system after each step, and faulting them in costs a fifth.
+        torch.empty(31 * 2**20, dtype=torch.uint8)
 
     def forward(self, x: Tensor) -> Tensor:
         tensors = [x, *(tensor for layer in self.layers for tensor in (layer.weight, layer.bias))]
@@ -52,6 +55,6 @@ class _Stack(torch.autograd.Function):
             grad = torch.ops.aten.threshold_backward(grad.add_(grad_states[:, k]), states[k + 1], 0)
             if ctx.dropout:
                 grad /= 1 - ctx.dropout
-            grads += [grad.sum(0), linear(grad.T, states[k].T)]
+            grads += [grad.sum(0), grad.T @ states[k]]
             grad = linear(grad, weights[k].T)
         return None, grad, *reversed(grads)

@@ -23,7 +23,8 @@ _FORMULA_START = r"^(?=[=+\-@\t\r'])"
 
 class RunFolder:
     def __init__(self, config: Config) -> None:
-        name = f"{config['model']}-{Path(config['dataset']).name}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+        stamp = f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+        name = f"{config['model']}-{Path(config['dataset']).name}-{stamp}"
         self.path = Path(config["output_dir"] or Path(config["checkpoint_dir"], name)).expanduser()
         self.config_file = self.path / "config.yaml"
         self.log_file = self.path / "train.log"

@@ -4,10 +4,9 @@ import logging
 from dataclasses import dataclass
 from typing import Any
 
-from recbole.data import create_dataset, data_preparation, get_dataloader
+from recbole.data import create_dataset, data_preparation
 from recbole.data.transform import construct_transform
 from recbole.model.abstract_recommender import AbstractRecommender
-from recbole.sampler import Sampler
 from recbole.utils import get_flops, init_seed
 
 from recbole_sancf.bridge.config import RunConfig
@@ -16,6 +15,7 @@ from recbole_sancf.data.dataset import ExactDataset
 from recbole_sancf.data.splits import Splits, explaining_data_errors
 from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.evaluator import HeldOut
+from recbole_sancf.training.batches import training_batches
 from recbole_sancf.training.trainers import ProtocolTrainer, RecordingTrainer
 
 logger = logging.getLogger(__name__)
@@ -44,7 +44,8 @@ def _as_recbole_does(config: RunConfig) -> Setup:
     model = _new_model(config.model_class, config, splits)
     # `run_recbole` does this too, and it moves the random generator of a model that scores with noise.
     get_flops(model, dataset, config["device"], logger, construct_transform(config))
-    return Setup(splits, *loaders, model=model, trainer_class=RecordingTrainer.for_model(config))
+    train_data, valid_data, test_data = loaders
+    return Setup(splits, train_data, valid_data, test_data, model, RecordingTrainer.for_model(config))
 
 
 def _corrected(config: RunConfig) -> Setup:
@@ -53,14 +54,9 @@ def _corrected(config: RunConfig) -> Setup:
             logger.warning(
                 f"{option} is ignored: this protocol reads the data afresh, so no cache can go stale"
             )
-    negatives = config["train_neg_sample_args"]
     with explaining_data_errors(config):
         splits = _checked(Splits(*ExactDataset(config).build()), config)
-        # The sampler sees the training rows alone, so it knows nothing of what is held out.
-        sampler = Sampler("train", splits.train, negatives["distribution"], negatives["alpha"]).set_phase(
-            "train"
-        )
-    train_data = get_dataloader(config, "train")(config, splits.train, sampler, shuffle=config["shuffle"])
+    train_data = training_batches(config, splits.train)
     model = _new_model(corrected(config.model_class), config, splits)
     valid_data, test_data = (HeldOut(config, splits, phase) for phase in ("valid", "test"))
     return Setup(splits, train_data, valid_data, test_data, model, ProtocolTrainer.for_model(config))

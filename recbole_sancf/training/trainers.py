@@ -25,6 +25,11 @@ logger = logging.getLogger(__name__)
 class RecordingTrainer(Trainer):
     """Trains and evaluates exactly as RecBole does, and keeps a record of it."""
 
+    eval_step: int
+    cur_step: int  # validations since the best one
+    best_valid_score: float
+    best_valid_result: dict[str, float] | None
+
     def __init__(self, config: Config, model: AbstractRecommender, splits: Splits, folder: RunFolder) -> None:
         super().__init__(config, model)
         self.splits, self.folder = splits, folder

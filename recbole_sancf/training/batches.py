@@ -1,0 +1,73 @@
+"""RecBole's training batches, without its Python loops over rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from recbole.config import Config
+from recbole.data import get_dataloader
+from recbole.data.dataloader import AbstractDataLoader, TrainDataLoader
+from recbole.data.dataset import Dataset
+from recbole.data.interaction import Interaction
+
+from recbole_sancf.data.splits import pair_matrix
+from recbole_sancf.errors import RunError
+
+_BATCHES_AT_ONCE = 128
+
+
+def training_batches(config: Config, train: Dataset) -> AbstractDataLoader:
+    stock = get_dataloader(config, "train")
+    if stock is not TrainDataLoader:  # autoencoders train on batches of users, without negatives
+        return stock(config, train, None, shuffle=True)
+    return _SlicedBatches(config, train, NegativeSampler(config, train), shuffle=config["shuffle"])
+
+
+class _SlicedBatches(TrainDataLoader):
+    """Lets RecBole add negatives to many batches at once, then cuts them apart."""
+
+    def __iter__(self) -> Iterator[Interaction]:
+        n_rows = len(self._dataset)
+        order = torch.randperm(n_rows, generator=self.generator) if self.shuffle else torch.arange(n_rows)
+        # Dynamic negatives depend on the model, which changes with each batch.
+        for rows in order.split(self.step * (1 if self.neg_sample_args["dynamic"] else _BATCHES_AT_ONCE)):
+            block = self.collate_fn(rows.numpy())  # the rows, repeated `times` times
+            columns = [block[field].unflatten(0, (self.times, -1)).split(self.step, dim=1) for field in block]
+            for batch in zip(*columns, strict=True):
+                yield Interaction(
+                    {field: part.flatten(0, 1) for field, part in zip(block, batch, strict=True)}
+                )
+
+
+class NegativeSampler:
+    """Draws items that a user has no training row for. It knows nothing of what is held out."""
+
+    def __init__(self, config: Config, train: Dataset) -> None:
+        self.rng = np.random.default_rng(config["seed"])
+        self.own = pair_matrix(train)
+        args = config["train_neg_sample_args"]
+        self.cumulative_weights = None
+        n_drawable = train.item_num - 1
+        if args["distribution"] == "popularity":
+            counts = self.own.sum(axis=0)
+            self.cumulative_weights = np.cumsum(np.where(counts, (counts / counts.max()) ** args["alpha"], 0))
+            n_drawable = np.count_nonzero(counts)
+        lengths = np.diff(self.own.indptr)
+        if args["distribution"] != "none" and lengths.max() == n_drawable:
+            user = str(train.id2token(train.uid_field, lengths.argmax()))
+            raise RunError(f"user {user!r} has every item that could be drawn as a negative")
+
+    def sample_by_user_ids(self, user_ids: np.ndarray, item_ids: np.ndarray, num: int) -> torch.Tensor:
+        users = np.tile(user_ids, num)
+        items = np.empty(len(users), np.int64)
+        pending = np.arange(len(users))
+        while len(pending):
+            items[pending] = self._draw(len(pending))
+            pending = pending[self.own[users[pending], items[pending]]]
+        return torch.from_numpy(items)
+
+    def _draw(self, count: int) -> np.ndarray:
+        if self.cumulative_weights is None:
+            return self.rng.integers(1, self.own.shape[1], count)
+        points = self.rng.random(count) * self.cumulative_weights[-1]
+        return np.searchsorted(self.cumulative_weights, points, side="right")
