@@ -135,7 +135,8 @@ _BY_NAME = {
 
 
 def check(key: str, value: Any, default: Any = None) -> None:
-    rule = _BY_NAME.get(key) or _BY_TYPE.get(type(default))
+    signed = _is_number(default) and default < 0
+    rule = _BY_NAME.get(key) or (Rule("a number", _is_number) if signed else _BY_TYPE.get(type(default)))
     if rule and not rule.holds(value):
         if rule.choices:
             raise RunError(f"{unknown(key, value, rule.choices)} It must be {rule.expected}")

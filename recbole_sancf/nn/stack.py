@@ -18,7 +18,7 @@ class LayerStack(nn.Module):
         self.layers = nn.ModuleList(nn.Linear(width if k else in_features, width) for k in range(depth))
         self.dropout = dropout
         # glibc keeps freed memory only up to twice the largest block it has seen freed. Without this one,
-        # it hands the hidden states back to the system after each step, and faulting them in costs a fifth.
+        # it hands the hidden states back to the system after each step, and must fault them in again.
         torch.empty(31 * 2**20, dtype=torch.uint8)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -34,27 +34,27 @@ class _Stack(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, dropout: float, x: Tensor, *parameters: Tensor) -> Tensor:
         weights, biases = parameters[0::2], parameters[1::2]
-        states = [x]
-        for weight, bias in zip(weights, biases, strict=True):
-            state = linear(states[-1], weight, bias, relu=True)
-            states.append(functional.dropout(state, dropout, inplace=True) if dropout else state)
-        ctx.save_for_backward(*weights, *states)
+        states = x.new_empty(len(x), len(weights), len(biases[0]))
+        state = x
+        for k, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
+            state = linear(state, weight, bias, relu=True)
+            states[:, k] = functional.dropout(state, dropout, inplace=True) if dropout else state
+        ctx.save_for_backward(x, states, *weights)
         ctx.dropout = dropout
-        return torch.stack(states[1:], dim=1)
+        return states
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad_states: Tensor) -> tuple[Tensor | None, ...]:
-        depth = grad_states.shape[1]
-        saved = ctx.saved_tensors
-        weights, states = saved[:depth], saved[depth:]
+        x, states, *weights = ctx.saved_tensors
+        inputs = [x, *states.unbind(dim=1)]
         grads: list[Tensor] = []
-        grad = torch.zeros_like(states[-1])
-        for k in reversed(range(depth)):
+        grad = torch.zeros_like(inputs[-1])
+        for k in reversed(range(len(weights))):
             # A unit is zero wherever ReLU or dropout cut it, so one mask serves both.
-            grad = torch.ops.aten.threshold_backward(grad.add_(grad_states[:, k]), states[k + 1], 0)
+            grad = torch.ops.aten.threshold_backward(grad.add_(grad_states[:, k]), inputs[k + 1], 0)
             if ctx.dropout:
                 grad /= 1 - ctx.dropout
-            grads += [grad.sum(0), grad.T @ states[k]]
+            grads += [grad.sum(0), grad.T @ inputs[k]]
             grad = linear(grad, weights[k].T)
         return None, grad, *reversed(grads)
