@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 from tempfile import mkdtemp
@@ -44,10 +45,12 @@ def split_rows(**options):
         AWKWARD,
         "\ufeff" + AWKWARD.replace("\n", "\r\n"),
         AWKWARD.rstrip("\n"),
+        re.sub(r"[^\t\n]+", r'"\g<0>"', AWKWARD),
+        AWKWARD.replace("\n", "\t\n"),
         AWKWARD.replace("\n", "\n\n\t\t\n"),
         AWKWARD.replace("\t17000", "\t17000000000000"),
     ],
-    ids=["clean", "BOM and CRLF", "no last newline", "empty rows", "nanoseconds"],
+    ids=["clean", "BOM and CRLF", "no last newline", "quoted", "empty column", "empty rows", "nanoseconds"],
 )
 def test_ids_stay_text_and_time_keeps_its_precision(train, text):
     run = train("Pop", **saved(text))
@@ -131,12 +134,14 @@ def test_given_splits_cannot_put_a_test_pair_into_training():
         (f"{HEADER}\na\tx\t1\na\ty\tmonday\n", {}, r"own\.inter, line 3: timestamp is 'monday'"),
         (f"{HEADER}\na\tx\t1\t2\n", {}, r"own\.inter, line 2: more columns"),
         ("user_id:token\titem_id:token\na\tx\n", {}, r"no column 'timestamp'.*eval_args\.order=RO"),
-        ("user_id\titem_id\ttimestamp\na\tx\t1\n", {}, "'user_id' needs a type"),
+        ("user_id\titem_id\ttimestamp\na\tx\t1\n", {}, "'user_id' is not a heading"),
+        (AWKWARD.replace("\t", ","), {}, "field_separator"),
+        (f'{HEADER}\na\t"x\t1\na\ty\t2\na\tz"\t3\n', {}, "line 2: an unclosed quote"),
         ("user_id:float\titem_id:token\ttimestamp:float\n1\tx\t1\n", {}, "must be 'user_id:token'"),
         ("", {}, r"cannot read .*own\.inter"),
-        (f"{HEADER}\n", {}, r"own\.inter.*empty"),
+        (f"{HEADER}\n", {}, r"own\.inter has no rows"),
         (f"{HEADER}\na\tx\t1\nb\ty\t1\n", {}, "no rows to test on"),
-        (AWKWARD, {"user_inter_num_interval": "[50,inf)"}, r"own\.inter.*filtering"),
+        (AWKWARD, {"user_inter_num_interval": "[50,inf)"}, r"own\.inter.*filters"),
         (AWKWARD, {"dataset": "other"}, r"'other' not found.*other\.inter"),
     ],
 )

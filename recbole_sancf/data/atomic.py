@@ -1,6 +1,5 @@
 """Reads RecBole's atomic files, keeping ids as text and numbers at full precision."""
 
-import csv
 from collections.abc import Callable
 
 import pandas as pd
@@ -16,15 +15,15 @@ def read_atomic(
     path: str, config: Config, wanted: Callable[[str], bool]
 ) -> tuple[pd.DataFrame, dict[str, FeatureType]]:
     """The wanted columns, indexed by line number, and their types. Only an empty cell is missing."""
+    separator = config["field_separator"]
     try:
         table = pd.read_csv(
             path,
-            sep=config["field_separator"],
+            sep=separator,
             encoding=config["encoding"] or "utf-8-sig",
             dtype=str,
             keep_default_na=False,
             na_values=[""],
-            quoting=csv.QUOTE_NONE,
             skip_blank_lines=False,
         )
     except (OSError, ValueError, LookupError) as error:
@@ -36,15 +35,20 @@ def read_atomic(
 
     columns, types = {}, {}
     for heading, column in table.items():
-        field, _, kind = heading.strip().partition(":")
-        if not wanted(field):
+        if heading.startswith("Unnamed: "):  # what pandas calls an empty heading
             continue
+        field, _, kind = heading.strip().partition(":")
         if kind not in [member.value for member in FeatureType]:
             raise RunError(
-                f"{path}: column {heading!r} needs a type, as in 'user_id:token' or 'timestamp:float'"
+                f"{path}, line 1: {heading!r} is not a heading such as 'user_id:token' or 'timestamp:float' "
+                f"(the field_separator is {separator!r})"
             )
-        types[field] = FeatureType(kind)
-        columns[field] = _numbers(column, path, field) if kind == "float" else column
+        broken = column[column.str.contains("\n", regex=False, na=False)]
+        if swallowing := [line for line, cell in broken.items() if separator in cell]:
+            raise RunError(f"{path}, line {swallowing[0]}: an unclosed quote in {field} swallows later rows")
+        if wanted(field):
+            types[field] = FeatureType(kind)
+            columns[field] = _numbers(column, path, field) if kind == "float" else column
     return pd.DataFrame(columns), types
 
 

@@ -55,7 +55,7 @@ class ExactDataset(Dataset):
     def _advice_on_missing(self, field: str) -> str:
         if field == self.time_field:
             return ": name it with --TIME_FIELD, or hold out at random with --eval_args.order=RO"
-        return f": name it with --{'USER' if field == self.uid_field else 'ITEM'}_ID_FIELD"
+        return f": names are case-sensitive, and another is given with --{'USER' if field == self.uid_field else 'ITEM'}_ID_FIELD"
 
     def _in_time_order(self, table: pd.DataFrame, filepath: str, kind: FeatureType) -> pd.DataFrame:
         """RecBole sorts again after rounding time to float32, but stably, so this order stands."""
@@ -87,6 +87,12 @@ class ExactDataset(Dataset):
             file_of_row = np.repeat(np.arange(len(self.file_size_list)), self.file_size_list)
             self._drop_repeats(keep="first")
             self.file_size_list = np.bincount(file_of_row[self.inter_feat.index], minlength=3).tolist()
+
+    def _reset_index(self) -> None:
+        if self.inter_feat.empty:
+            file = Path(self.dataset_path, f"{self.dataset_name}.inter")
+            raise RunError(f"{file} has no rows, or none that is complete and passes the filters")
+        super()._reset_index()
 
     def _remove_duplication(self) -> None:
         self._drop_repeats(keep=self.config["rm_dup_inter"] or "first")
