@@ -9,8 +9,10 @@ class RunError(ValueError):
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> RunError:
-    """An error that names what was not found and suggests the nearest known name."""
+    return RunError(f"unknown {kind} {name!r}; {nearest(name, known)}")
+
+
+def nearest(name: object, known: Iterable[str]) -> str:
     spellings = {spelling.lower(): spelling for spelling in known}
-    nearest = get_close_matches(str(name).lower(), spellings, n=1, cutoff=0)
-    hint = f"; did you mean {spellings[nearest[0]]!r}?" if nearest else ""
-    return RunError(f"unknown {kind} {name!r}{hint}")
+    [match] = get_close_matches(str(name).lower(), spellings, n=1, cutoff=0)
+    return f"the nearest is {spellings[match]!r}"

@@ -73,7 +73,10 @@ def test_several_config_files(tastes, capsys):
 
 def test_a_changed_evaluation_is_spelled_out(train):
     run = train("Pop", eval_args={"split": {"RS": [8, 1, 1]}, "order": "RO", "mode": "pop20"})
-    assert run.result["evaluation"] == "paper (8:1:1 split at random, 20 fixed negatives by popularity)"
+    assert (
+        run.result["evaluation"]
+        == "paper, changed by your options (8:1:1 split at random, 20 fixed negatives by popularity)"
+    )
 
 
 def test_another_run_is_never_overwritten(train):
@@ -83,6 +86,20 @@ def test_another_run_is_never_overwritten(train):
     with pytest.raises(RunError, match="already holds"):
         train("BPR", output_dir=first.path)
     assert (first.path / "result.json").read_bytes() == before
+
+
+def test_a_failed_run_keeps_its_checkpoint_or_frees_its_folder(train, monkeypatch):
+    Path("mine").mkdir()
+    Path("mine/notes.txt").write_text("keep")
+    for folder in ("mine", "new"):
+        with pytest.raises(RunError, match="loss became"):
+            train(learning_rate=1e20, learner="sgd", output_dir=folder)
+    assert [str(path.as_posix()) for path in sorted(Path().rglob("*"))] == ["mine", "mine/notes.txt"]
+
+    monkeypatch.setattr("recbole_sancf.training.results.summary", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        train(output_dir="mine")
+    assert {"checkpoint.pth", "config.yaml", "train.log"} <= {path.name for path in Path("mine").iterdir()}
 
 
 def test_ids_stay_text_in_a_spreadsheet(train, tmp_path):

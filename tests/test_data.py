@@ -101,7 +101,6 @@ def test_recboles_field_and_filter_options_apply(train, tmp_path):
             "USER_ID_FIELD": "who",
             "ITEM_ID_FIELD": "what",
             "TIME_FIELD": "when",
-            "load_col.inter": "[stars]",
         },
         **{"val_interval.stars": "[3,5]", "user_inter_num_interval": "[2,inf)"},
     )

@@ -5,11 +5,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from recbole.model.general_recommender import BPR
 
 from recbole_sancf import RunError
 from recbole_sancf.bridge.config import RunConfig
+from recbole_sancf.bridge.registry import RECBOLE_PROPERTIES
+from recbole_sancf.bridge.rules import check
 from recbole_sancf.bridge.values import typed
 from recbole_sancf.cli.arguments import parse_options
 from recbole_sancf.cli.main import main
@@ -39,6 +43,19 @@ def configure(*arguments):
         (["--user_inter_num_interval=[5,20]"], "user_inter_num_interval", "[5,20]"),
         (["--val_interval={'item_id':['007']}"], "val_interval", {"item_id": ["007"]}),
         (["--model=FISM", "--reg_weights=[1e-2,1e-3]"], "reg_weights", [0.01, 0.001]),
+        (["--use_gpu=0", "--nproc=1", "--shuffle=0"], "shuffle", False),
+        (
+            ["--item_inter_num_interval=(-inf,1e3];[2000,Inf)"],
+            "item_inter_num_interval",
+            "(-inf,1e3];[2000,Inf)",
+        ),
+        (["--benchmark_filename=a,b,c"], "benchmark_filename", ["a", "b", "c"]),
+        (
+            ["--dataset=d", "--protocol=recbole", "--load_col.item=a,b"],
+            "load_col",
+            {"inter": ["user_id", "item_id"], "item": ["a", "b"]},
+        ),
+        (["--load_col.inter=*"], "load_col", {"inter": "*"}),
         (["--model=DiffRec", "--norm=True"], "norm", True),
     ],
 )
@@ -71,7 +88,7 @@ def test_later_wins_key_by_key():
         "group_by": "user",
         "mode": {"valid": "uni5", "test": "full"},
     }
-    assert config.unused_options == ["n_layers"]
+    assert config.given.unused == ["n_layers"]
     assert configure("--train_neg_sample_args.alpha=0.5")["train_neg_sample_args"]["sample_num"] == 2
 
 
@@ -104,6 +121,15 @@ def test_later_wins_key_by_key():
         ("--train_neg_sample_args.sample_num=0", ["sample_num", "at least 1"]),
         ("--train_neg_sample_args=None", ["train_neg_sample_args"]),
         ("--clip_grad_norm.max=1", ["'clip_grad_norm.max_norm'"]),
+        ("--lr=0.1", ["'lr'", "'learning_rate'"]),
+        ("--model=BPR --n_layers=3", ["BPR", "does not use", "'n_layers'"]),
+        ("--model=NeuMF --train_neg_sample_args=None", ["NeuMF", "train_neg_sample_args"]),
+        ("--model=ItemKNN --k=1.5", ["k must be a whole number"]),
+        ("--val_interval.rating=>=4", ["val_interval.rating", "interval"]),
+        ("--val_interval.price=4", ["val_interval.price", "interval"]),
+        ("--eval_args.split.RS=0,0,0", ["eval_args.split.RS", "three shares"]),
+        ("--protocol=recbole --dataset=d --eval_args.order=TO", ["'timestamp'", "load_col"]),
+        ("--protocol=recbole --metrics=AUC", ["valid_metric", "AUC"]),
         ("--model=SASRec", ["SASRec", "--protocol=recbole"]),
         ("--repeatable=True", ["repeatable", "--protocol=recbole"]),
         ("--config_files=none.yaml", ["none.yaml"]),
@@ -118,6 +144,28 @@ def test_a_mistake_stops_the_command_with_one_line_before_any_work(arguments, wo
     assert all(word in line for word in words), line
     assert not output.out
     assert not list(Path().iterdir())
+
+
+def test_under_the_recbole_protocol_a_dotted_key_keeps_its_siblings():
+    config = configure("--protocol=recbole", "--eval_args.mode.valid=uni100")
+    assert config["eval_args"]["mode"] == {"valid": "uni100", "test": "full"}
+
+
+def test_a_subclass_takes_the_options_of_its_parent():
+    class MyBPR(BPR):
+        pass
+
+    for model in (MyBPR, type("WithoutSource", (BPR,), {})):
+        assert RunConfig({"model": model, "embedding_size": "8"})["embedding_size"] == 8
+    with pytest.raises(RunError, match="'embedding_size'"):
+        RunConfig({"model": MyBPR, "embeding_size": 8})
+
+
+def test_recbole_defaults_pass_the_rules_unchanged():
+    for path in sorted(RECBOLE_PROPERTIES.glob("model/*.yaml")):
+        for key, default in (yaml.load(path.read_bytes(), RunConfig._build_yaml_loader(None)) or {}).items():
+            check(key, default, default)
+            assert typed(key, default, default) == default or default in ("", "None")
 
 
 def test_a_mistake_in_a_file_names_the_file():

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from recbole.evaluator import metrics_dict
 
-from recbole_sancf.errors import RunError, unknown
+from recbole_sancf.errors import RunError, nearest, unknown
 
 
 class Rule(NamedTuple):
@@ -62,12 +62,19 @@ _NOT_NEGATIVE = _number("of at least 0", lambda value: value >= 0)
 _PROBABILITY = _number("from 0 up to, but not including, 1", lambda value: 0 <= value < 1)
 _SEED = _whole(0, 2**32 - 1)
 _MODE = _matching(r"full|labeled|(uni|pop)[1-9]\d*", "full, labeled, uniN or popN, such as uni100")
-_ONE_INTERVAL = r"\s*[\[(]\s*[\d.]+\s*,\s*([\d.]+|inf)\s*[\])]\s*"
-_INTERVALS = _or_none(_matching(f"{_ONE_INTERVAL}(;{_ONE_INTERVAL})*", 'a quoted interval such as "[5,inf)"'))
+_BOUND = r"\s*[-+]?(?i:inf|(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)\s*"
+_ONE_INTERVAL = rf"\s*[\[(]{_BOUND},{_BOUND}[\])]\s*"
+_INTERVALS = _matching(f"{_ONE_INTERVAL}(;{_ONE_INTERVAL})*", 'a quoted interval such as "[5,inf)"')
+_COLUMNS = Rule("a list of columns, or *", lambda value: value == "*" or isinstance(value, list))
+_RATIOS = Rule(
+    "three shares such as [8, 1, 1]",
+    lambda value: _list_of(_NOT_NEGATIVE, length=3).holds(value) and value[0] and value[2],
+)
+_NAMES_A_COUNT = re.compile(r"(^|_)(k|n|num|size|dim|dimension|epochs|layers|steps?)(_|$)")
 
 # Options without a rule of their own must have the type of their default.
 _BY_TYPE = {
-    bool: _or_none(_kind(bool, "True or False")),
+    bool: Rule("True or False", lambda value: value in (True, False, None)),
     int: _NOT_NEGATIVE,
     float: _NOT_NEGATIVE,
     str: _or_none(_TEXT),
@@ -87,7 +94,7 @@ _BY_NAME = {
     "state": _or_none(_one_of("debug", "info", "warning", "error", "critical", fold=str.lower)),
     "epochs": _whole(1),
     "eval_step": _whole(0),
-    "stopping_step": _whole(1),
+    "stopping_step": _whole(0),
     "train_batch_size": _whole(1),
     "eval_batch_size": _whole(1),
     "learner": _one_of("adam", "adamw", "sgd", "adagrad", "rmsprop", fold=str.lower),
@@ -103,9 +110,22 @@ _BY_NAME = {
     "metrics": _list_of(_TEXT),
     "valid_metric": _matching(r"[A-Za-z]+(@[1-9]\d*)?", "a metric such as NDCG@10"),
     "rm_dup_inter": _or_none(_one_of("first", "last")),
-    "user_inter_num_interval": _INTERVALS,
-    "item_inter_num_interval": _INTERVALS,
+    "user_inter_num_interval": _or_none(_INTERVALS),
+    "item_inter_num_interval": _or_none(_INTERVALS),
     "val_interval": _or_none(_DICT),
+    "val_interval.*": Rule(
+        f"{_INTERVALS.expected}, or a list of ids",
+        lambda value: isinstance(value, list) or _INTERVALS.holds(value),
+    ),
+    "val_interval.rating": _INTERVALS,
+    "val_interval.timestamp": _INTERVALS,
+    "load_col.*": _COLUMNS,
+    "benchmark_filename": _or_none(_list_of(_TEXT, length=3)),
+    "tail_ratio": _or_none(_NOT_NEGATIVE),
+    "nproc": Rule("1, since a run uses one process", lambda value: value == 1),
+    "transform": _or_none(
+        _one_of("mask_itemseq", "inverse_itemseq", "crop_itemseq", "reorder_itemseq", "user_defined")
+    ),
     "threshold": _or_none(_DICT),
     "embedding_size": _whole(1, 4096),
     "n_layers": _whole(0, 1000),
@@ -123,8 +143,8 @@ _BY_NAME = {
         "one split, such as {RS: [8, 1, 1]}", lambda value: isinstance(value, dict) and len(value) == 1
     ),
     "eval_args.split.LS": _one_of("valid_and_test", "test_only"),
-    "eval_args.split.RS": _list_of(_NOT_NEGATIVE, length=3),
-    "eval_args.split.TS": _list_of(_NOT_NEGATIVE, length=3),
+    "eval_args.split.RS": _RATIOS,
+    "eval_args.split.TS": _RATIOS,
     "train_neg_sample_args": _or_none(_DICT),
     "train_neg_sample_args.distribution": _or_none(_one_of("uniform", "popularity")),
     "train_neg_sample_args.sample_num": _whole(1),
@@ -135,18 +155,26 @@ _BY_NAME = {
 
 
 def check(key: str, value: Any, default: Any = None) -> None:
-    signed = _is_number(default) and default < 0
-    rule = _BY_NAME.get(key) or (Rule("a number", _is_number) if signed else _BY_TYPE.get(type(default)))
+    rule = _rule_for(key, default)
     if rule and not rule.holds(value):
-        if rule.choices:
-            raise RunError(f"{unknown(key, value, rule.choices)} It must be {rule.expected}")
-        raise RunError(f"{key} must be {rule.expected}, not {value!r}")
+        hint = f"; {nearest(value, rule.choices)}" if rule.choices else ""
+        raise RunError(f"{key} must be {rule.expected}, not {value!r}{hint}")
     children = [name for name in _BY_NAME if name.startswith(f"{key}.")]
     if children and isinstance(value, dict):
         for child, item in value.items():
-            if f"{key}.{child}" not in children:
+            if f"{key}.{child}" not in children and f"{key}.*" not in children:
                 raise unknown("option", f"{key}.{child}", children)
             check(f"{key}.{child}", item)
+
+
+def _rule_for(key: str, default: Any) -> Rule | None:
+    if rule := _BY_NAME.get(key) or _BY_NAME.get(f"{key.rpartition('.')[0]}.*"):
+        return rule
+    if _is_number(default) and default < 0:
+        return Rule("a number", _is_number)
+    if type(default) is int and _NAMES_A_COUNT.search(key):
+        return _whole(1 if default and key.endswith(("size", "dim", "dimension")) else 0)
+    return _BY_TYPE.get(type(default))
 
 
 def check_metric(name: str) -> None:

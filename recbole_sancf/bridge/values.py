@@ -1,6 +1,7 @@
 """Turns options as users write them, in flags, files or Python, into typed and nested values."""
 
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,10 @@ Options = dict[str, Any]
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NOTHING = {"", "~", "null", "None"}
 _TEXT_SUFFIXES = ("_path", "_dir", "_num_interval", "encoding")
+# Lists whose default does not show it.
+_LISTS = re.compile(
+    r"\w+_col\.\w+|alias_of_\w+|.*\.[RT]S|benchmark_filename|normalize_field|additional_feat_suffix"
+)
 # These hold one choice, so a later value replaces the earlier one.
 _SINGLE_CHOICES = {"split", "threshold"}
 
@@ -39,7 +44,10 @@ def typed(key: str, value: Any, default: Any = "") -> Any:
     """The value of an option, read in the way that its default suggests."""
     if isinstance(default, str) or key.endswith(_TEXT_SUFFIXES) or key.startswith("val_interval."):
         return _text(value)
-    if isinstance(default, list) and isinstance(value, str) and not value.startswith("["):
+    holds_list = (isinstance(default, list) or _LISTS.fullmatch(key)) and not (
+        isinstance(value, str) and value in {"*", *_NOTHING}
+    )
+    if holds_list and isinstance(value, str) and not value.startswith("["):
         value = f"[{value}]"
     try:
         if key == "val_interval":  # holds intervals and ids, which stay text
@@ -47,7 +55,7 @@ def typed(key: str, value: Any, default: Any = "") -> Any:
         value = _literal(value)
     except yaml.YAMLError as error:
         raise RunError(f"{key}: {value!r} is not a well-formed list or dict") from error
-    return [value] if isinstance(default, list) and not isinstance(value, list | None) else value
+    return [value] if holds_list and not isinstance(value, list | None) else value
 
 
 def _text(value: Any) -> Any:

@@ -28,8 +28,12 @@ class ExactDataset(Dataset):
         if load == set() and not required:
             return None
 
+        filtered_on = [*(self.config["val_interval"] or {}), *(self.config["threshold"] or {})]
+
         def wanted(field: str) -> bool:
-            return field in required or ((load is None or field in load) and field not in (unload or ()))
+            return field in (*required, *filtered_on) or (
+                (load is None or field in load) and field not in (unload or ())
+            )
 
         table, types = read_atomic(filepath, self.config, wanted)
         for field in required:
@@ -55,7 +59,8 @@ class ExactDataset(Dataset):
     def _advice_on_missing(self, field: str) -> str:
         if field == self.time_field:
             return ": name it with --TIME_FIELD, or hold out at random with --eval_args.order=RO"
-        return f": names are case-sensitive, and another is given with --{'USER' if field == self.uid_field else 'ITEM'}_ID_FIELD"
+        option = "USER_ID_FIELD" if field == self.uid_field else "ITEM_ID_FIELD"
+        return f" (case matters): name it with --{option}"
 
     def _in_time_order(self, table: pd.DataFrame, filepath: str, kind: FeatureType) -> pd.DataFrame:
         """RecBole sorts again after rounding time to float32, but stably, so this order stands."""

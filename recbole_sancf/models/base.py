@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from recbole_sancf.defaults import model_defaults
-from recbole_sancf.errors import RunError
 
 # Pairs scored at once. On a CPU, the hidden states of so many stay in cache.
 _CPU_CHUNK, _GPU_CHUNK = 1024, 16384
@@ -38,8 +37,6 @@ class PairScorer(GeneralRecommender):
     @classmethod
     def check_options(cls, config: Config) -> None:
         """Refuse options that this model cannot work with. The command asks before it reads any data."""
-        if config["train_neg_sample_args"]["distribution"] == "none":
-            raise RunError(f"{cls.__name__} trains on negatives, so train_neg_sample_args cannot be None")
 
     def build(self, config: Config) -> None:
         """Create the layers."""

@@ -15,7 +15,6 @@ class SANCF(PairScorer):
 
     @classmethod
     def check_options(cls, config: Config) -> None:
-        super().check_options(config)
         if (depth := config["n_layers"]) < 2:
             raise RunError(f"n_layers counts the output layer, so it must be at least 2, not {depth}")
 

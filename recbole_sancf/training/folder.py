@@ -3,8 +3,9 @@
 import json
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import IO, Any
@@ -32,13 +33,26 @@ class RunFolder:
         self.stock_checkpoint_file = self.path / "recbole.pth"
         self.result_file = self.path / "result.json"
         self.per_user_file = self.path / "per_user.csv"
-        for attribute, file in vars(self).items():
-            if attribute.endswith("_file") and file.exists():
-                raise RunError(f"{self.path} already holds {file.name}: choose another output_dir")
+        self.tensorboard_dir = self.path / "tensorboard"
+        for entry in vars(self).values():
+            if entry != self.path and entry.exists():
+                raise RunError(f"{self.path} already holds {entry.name}: choose another output_dir")
+        self.created, self.is_new = False, not self.path.exists()
+
+    def close(self) -> None:
+        """A run that ends before its first checkpoint has nothing to keep, and must not block a retry."""
+        if self.created and not self.checkpoint_file.exists():
+            shutil.rmtree(self.tensorboard_dir, ignore_errors=True)
+            for file in (self.config_file, self.log_file):
+                file.unlink(missing_ok=True)
+            if self.is_new:
+                with suppress(OSError):  # not empty
+                    self.path.rmdir()
 
     def create(self, options: dict[str, Any]) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
         with self.config_file.open("x", encoding="utf-8") as file:  # of two runs at once, one fails here
+            self.created = True
             yaml.safe_dump(options, file, sort_keys=False, allow_unicode=True)
 
     def save_checkpoint(self, **contents: Any) -> None:

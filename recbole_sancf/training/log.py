@@ -16,6 +16,7 @@ def run_log(console_level: str) -> Iterator[Callable[[Path], None]]:
     """Yields a function that names the log file. Until it is called, the file's lines wait in memory."""
     console = logging.StreamHandler(sys.stdout)
     console.setLevel(console_level.upper())
+    console.handleError = lambda record: None  # type: ignore[method-assign]  # a closed pipe must not flood stderr
     console.addFilter(RemoveColorFilter())
     waiting = MemoryHandler(capacity=1)
     ours, root = logging.getLogger("recbole_sancf"), logging.getLogger()

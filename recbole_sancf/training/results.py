@@ -5,6 +5,7 @@ from importlib.metadata import version
 from typing import Any
 
 import pandas as pd
+import torch
 from recbole.data.dataset import Dataset
 from recbole.evaluator import DataStruct
 from recbole.utils import ModelType
@@ -26,7 +27,13 @@ def describe_protocol(config: RunConfig) -> str:
     negatives = f"{mode[3:]} {'redrawn' if config['protocol'] == 'recbole' else 'fixed'} negatives"
     candidates = {"full": "all items", "labeled": "labelled rows"}.get(mode, negatives)
     candidates += " by popularity" if mode.startswith("pop") else ""
-    return f"{config['protocol']} ({'given split' if config['benchmark_filename'] else split}, {candidates})"
+    split = "given split" if config["benchmark_filename"] else split
+    changed = ", changed by your options" if config.given.protocol.get("eval_args", args) != args else ""
+    return f"{config['protocol']}{changed} ({split}, {candidates})"
+
+
+def count_parameters(model: torch.nn.Module) -> int:
+    return sum(parameter.numel() for parameter in model.parameters())
 
 
 def summary(
@@ -43,7 +50,7 @@ def summary(
         "test_result": test_result,
         "counts": trainer.splits.counts(),
         "fingerprint": trainer.splits.fingerprint(),
-        "parameters": sum(parameter.numel() for parameter in trainer.model.parameters()),
+        "parameters": count_parameters(trainer.model),
         "device": str(config["device"]),
         "seconds": {"epochs": [epoch["seconds"] for epoch in trainer.history], "test": test_seconds},
         "versions": {

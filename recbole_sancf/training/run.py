@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
@@ -14,7 +15,7 @@ from recbole_sancf.bridge.repairs import quiet_trainers
 from recbole_sancf.training import results
 from recbole_sancf.training.folder import RunFolder
 from recbole_sancf.training.log import run_log
-from recbole_sancf.training.protocols import set_up
+from recbole_sancf.training.protocols import Setup, set_up
 from recbole_sancf.training.trainers import describe
 
 logger = logging.getLogger(__name__)
@@ -45,34 +46,33 @@ def train(
     config = RunConfig(named | options, _paths(config_files))
     folder = RunFolder(config)
     config["checkpoint_dir"] = str(folder.path)
-    progress = bool(config["show_progress"]) and sys.stderr.isatty()
-
-    with run_log(config["state"] or "info") as write_log_to:
+    with closing(folder), run_log(config["state"] or "info") as write_log_to:
         logger.info(f"protocol  {results.describe_protocol(config)}")
-        if config.unused_options:
-            logger.warning(
-                f"{config['model']} does not use {', '.join(config.unused_options)} from the config files"
-            )
+        if unused := ", ".join(config.given.unused):
+            logger.warning(f"this run does not use {unused} from the config files")
         setup = set_up(config)
-        n_parameters = sum(parameter.numel() for parameter in setup.model.parameters())
-        logger.info(f"model     {config['model']}, {n_parameters:,} parameters, on {config['device']}")
-        # Only now, so that bad options or data leave nothing behind.
+        size = results.count_parameters(setup.model)
+        logger.info(f"model     {config['model']}, {size:,} parameters, on {config['device']}")
         folder.create(config.options)
         write_log_to(folder.log_file)
         logger.info(f"folder    {folder.path}")
+        return Run(folder.path, _fit_and_test(config, setup, folder))
 
-        with quiet_trainers(folder.path / "tensorboard"):
-            trainer = setup.trainer_class(config, setup.model, setup.splits, folder)
-            trainer.fit(setup.train_data, setup.valid_data, verbose=False, show_progress=progress)
-            start = perf_counter()
-            test_result = trainer.evaluate(setup.test_data, show_progress=progress)
-            test_seconds = perf_counter() - start
-        logger.info(f"{'test':>9}  {describe(test_result)}  (weights of epoch {trainer.best_epoch})")
 
-        folder.save_per_user(results.per_user_table(config, setup.splits.test, trainer.collected))
-        result = results.summary(config, trainer, test_result, test_seconds)
-        folder.save_result(result)
-    return Run(folder.path, result)
+def _fit_and_test(config: RunConfig, setup: Setup, folder: RunFolder) -> dict[str, Any]:
+    progress = bool(config["show_progress"]) and sys.stderr.isatty()
+    with quiet_trainers(folder.tensorboard_dir):
+        trainer = setup.trainer_class(config, setup.model, setup.splits, folder)
+        trainer.fit(setup.train_data, setup.valid_data, verbose=False, show_progress=progress)
+        start = perf_counter()
+        test_result = trainer.evaluate(setup.test_data, show_progress=progress)
+        test_seconds = perf_counter() - start
+    logger.info(f"{'test':>9}  {describe(test_result)}  (weights of epoch {trainer.best_epoch})")
+
+    folder.save_per_user(results.per_user_table(config, setup.splits.test, trainer.collected))
+    result = results.summary(config, trainer, test_result, test_seconds)
+    folder.save_result(result)
+    return result
 
 
 def _paths(config_files: StrPath | Iterable[StrPath] | None) -> list[StrPath]:

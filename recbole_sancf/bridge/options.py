@@ -1,0 +1,92 @@
+"""Lays a user's config files and flags over the defaults, and refuses what no model would read."""
+
+import inspect
+import os
+import re
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any
+
+import yaml
+from recbole.model.abstract_recommender import AbstractRecommender
+
+from recbole_sancf.bridge.registry import RECBOLE_PROPERTIES
+from recbole_sancf.bridge.rules import check
+from recbole_sancf.bridge.values import Options, merge, nested, read_config_file, typed
+from recbole_sancf.defaults import PROPERTIES, model_defaults, read_properties
+from recbole_sancf.errors import RunError, nearest, unknown
+
+_RUN_DEFAULTS = {"model": "SANCF", "dataset": "ml-100k", "protocol": "paper", "output_dir": None}
+_PROTOCOL_FILES = {"paper": ["paper"], "full": ["paper", "full"], "recbole": []}
+# RecBole takes these, but no property file lists them.
+_UNLISTED = dict.fromkeys(["encoding", "eta", "nproc", "tail_ratio"])
+# Common in config files, though RecBole ignores them.
+_IGNORED_BY_RECBOLE = {"device", "neg_sampling", "training_neg_sample_num"}
+_OTHER_NAMES = {"lr": "learning_rate", "batch_size": "train_batch_size", "reg_weight": "weight_decay"}
+
+
+class GivenOptions:
+    def __init__(self, flags: Mapping[str, Any], config_files: Iterable[str | os.PathLike[str]]) -> None:
+        self.files = {str(path): read_config_file(path) for path in config_files}
+        self.flags = dict(flags)
+        self.written = merge(*self.files.values(), self.flags)
+        self.run = {key: typed(key, self.written.get(key, default)) for key, default in _RUN_DEFAULTS.items()}
+        for key, value in self.run.items():
+            check(key, value)
+        self.protocol = merge(
+            *(read_properties("protocol", name) for name in _PROTOCOL_FILES[self.run["protocol"]])
+        )
+        self.unused: list[str] = []
+
+    def resolve(self, model: type, stock: Options) -> Options:
+        """All options of the run, given RecBole's own defaults for its model and dataset."""
+        ours = merge(self.protocol, model_defaults(model))
+        known = {**_UNLISTED, **dict.fromkeys(self._read_by(model)), **stock, **ours}
+        if self.run["protocol"] == "recbole":  # as in a stock run, a whole dict replaces its default
+            stock = {key: None if key in self.written else value for key, value in stock.items()}
+        layers = [stock, ours]
+        for path, options in self.files.items():
+            try:
+                layers += self._read(options, known, model, shared=True)
+            except RunError as error:
+                raise RunError(f"{path}: {error}") from error
+        layers += self._read(self.flags, known, model, shared=False)
+        run = {"model": model.__name__, "dataset": self.run["dataset"], "protocol": self.run["protocol"]}
+        return merge(run, *layers)
+
+    def _read(self, options: Options, known: Options, model: type, shared: bool) -> list[Options]:
+        """Typed and checked options. A shared file may also hold options of other models."""
+        layers = []
+        for key, written in options.items():
+            name = key.partition(".")[0]
+            if key in _RUN_DEFAULTS:
+                continue
+            if name in known:
+                layers.append(nested(key, typed(key, written, known.get(key))))
+                check(name, layers[-1][name], known[name])
+                continue
+            spellings = (
+                [_OTHER_NAMES[name]] if name in _OTHER_NAMES else [*known, *_RUN_DEFAULTS, "config_files"]
+            )
+            if name not in _options_of_other_runs():
+                raise unknown("option", name, spellings)
+            if not shared:
+                run = f"{model.__name__} under protocol {self.run['protocol']}"
+                raise RunError(f"{run} does not use option {name!r}; {nearest(name, spellings)}")
+            self.unused.append(name)
+        return layers
+
+    def _read_by(self, model: type) -> list[str]:
+        """A model may read options that its property file lacks, and a user's own class has no such file."""
+        classes = [cls for cls in model.__mro__ if issubclass(cls, AbstractRecommender)]
+        try:
+            source = "".join(map(inspect.getsource, classes))
+        except (OSError, TypeError):  # a class typed at a prompt may read anything
+            return list(self.written)
+        return [key for key in re.findall(r"""config\[["']([a-z][\w-]*)["']\]""", source) if key != "device"]
+
+
+@cache
+def _options_of_other_runs() -> set[str]:
+    files = [*RECBOLE_PROPERTIES.glob("model/*.yaml"), *PROPERTIES.glob("*/*.yaml")]
+    return {key for path in files for key in yaml.safe_load(path.read_bytes()) or {}} | _IGNORED_BY_RECBOLE
