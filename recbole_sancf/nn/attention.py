@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from recbole_sancf.nn.linear import linear
+from recbole_sancf.nn.linear import gram, linear
 
 # Smaller weights change no digit of a score, but breed denormal numbers, on which a CPU crawls.
 _NEGLIGIBLE = 1e-20
@@ -15,7 +15,7 @@ _NEGLIGIBLE = 1e-20
 
 def layer_attention(states: Tensor) -> Tensor:
     """The attention matrices A (batch, depth, depth) of hidden states (batch, depth, width)."""
-    affinity = states @ states.mT
+    affinity = gram(states)
     affinity.diagonal(dim1=1, dim2=2).zero_()  # zero, not -inf: a layer still attends to itself
     # The matrix is symmetric, and torch's softmax is faster down short columns than along short rows.
     attention = affinity.softmax(dim=1)

@@ -1,4 +1,4 @@
-"""Dense products, through oneDNN where that is faster than torch's default BLAS."""
+"""Dense products, computed in the way that is fastest on a CPU."""
 
 import torch
 from torch import Tensor
@@ -19,3 +19,17 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, relu: bool 
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "relu" if relu else "none", [], "")
     y = functional.linear(x, weight, bias)
     return y.relu_() if relu else y
+
+
+def gram(rows: Tensor) -> Tensor:
+    """`rows @ rows.mT` for a batch of small matrices."""
+    size = rows.shape[1]
+    even = size - size % 4
+    if not rows.is_cpu or even < 16 or even == size:  # small ones gain nothing
+        return rows @ rows.mT
+    # A CPU's BLAS is slow on the last few columns, so take those from the symmetry.
+    products = rows.new_empty(len(rows), size, size)
+    products[:, :, :even] = rows @ rows[:, :even].mT
+    products[:, :even, even:] = products[:, even:, :even].mT
+    products[:, even:, even:] = rows[:, even:] @ rows[:, even:].mT
+    return products

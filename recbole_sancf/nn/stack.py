@@ -19,7 +19,7 @@ class LayerStack(nn.Module):
         self.dropout = dropout
         # glibc keeps freed memory only up to twice the largest block it has seen freed. Without this one,
         # it hands the hidden states back to the system after each step, and must fault them in again.
-        torch.empty(31 * 2**20, dtype=torch.uint8)
+        torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
 
     def forward(self, x: Tensor) -> Tensor:
         tensors = [x, *(tensor for layer in self.layers for tensor in (layer.weight, layer.bias))]
