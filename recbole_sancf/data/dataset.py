@@ -39,13 +39,10 @@ class ExactDataset(Dataset):
         for field in required:
             if field not in table:
                 raise RunError(f"{filepath} has no column {field!r}{self._advice_on_missing(field)}")
-        for field, kind in types.items():
-            if field in (self.uid_field, self.iid_field):
-                table = self._drop_rows(
-                    table, table[field].isna(), f"of {Path(filepath).name} without {field}"
-                )
-            if field in (self.uid_field, self.iid_field) and kind != FeatureType.TOKEN:
+        for field in [field for field in (self.uid_field, self.iid_field) if field in table]:
+            if types[field] != FeatureType.TOKEN:
                 raise RunError(f"{filepath}: column {field!r} holds ids, so it must be '{field}:token'")
+            table = self._drop_rows(table, table[field].isna(), f"of {Path(filepath).name} without {field}")
         if self.time_field in table:
             table = self._in_time_order(table, filepath, types[self.time_field])
         for field, kind in types.items():
