@@ -41,6 +41,14 @@ class RunConfig(Config):
         self._check_training()
         self._check_evaluation()
 
+    @property
+    def inter_file(self) -> Path:
+        return Path(self["data_path"], f"{self['dataset']}.inter")
+
+    @property
+    def splits_by_time(self) -> bool:
+        return self["eval_args"]["order"] == "TO" and not self["benchmark_filename"]
+
     def _load_cmd_line(self) -> Options:
         return {}
 
@@ -79,13 +87,11 @@ class RunConfig(Config):
             self.model_class.check_options(self)
 
     def _check_evaluation(self) -> None:
-        args = self["eval_args"]
-        if self["eval_type"] != EvaluatorType.RANKING or "labeled" in args["mode"].values():
+        if self["eval_type"] != EvaluatorType.RANKING or "labeled" in self["eval_args"]["mode"].values():
             self._require_stock_protocol("value metrics and mode 'labeled' rank nothing")
         if self["repeatable"]:
             self._require_stock_protocol("repeatable=True ranks items that a user already has")
-        by_time = args["order"] == "TO" and not self["benchmark_filename"]
-        if self["protocol"] == "recbole" and by_time and not self._loads(self["TIME_FIELD"]):
+        if self["protocol"] == "recbole" and self.splits_by_time and not self._loads(self["TIME_FIELD"]):
             raise RunError(f"ordering by time needs {self['TIME_FIELD']!r} in load_col.inter")
 
     def _loads(self, field: str) -> bool:

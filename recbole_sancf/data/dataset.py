@@ -9,6 +9,7 @@ import torch
 from recbole.data.dataset import Dataset
 from recbole.utils import FeatureSource, FeatureType
 
+from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.bridge.repairs import Table
 from recbole_sancf.data.atomic import read_atomic
 from recbole_sancf.errors import RunError
@@ -19,6 +20,7 @@ logger = logging.getLogger(__name__)
 class ExactDataset(Dataset):
     """Ids stay text, time keeps its precision, a pair counts once, and the split has its own seed."""
 
+    config: RunConfig
     inter_feat: pd.DataFrame
     file_size_list: list[int]
 
@@ -50,8 +52,7 @@ class ExactDataset(Dataset):
         return Table(table.reset_index(drop=True))
 
     def _required_fields(self) -> list[str]:
-        by_time = self.config["eval_args"]["order"] == "TO" and not self.benchmark_filename_list
-        return [self.uid_field, self.iid_field, *([self.time_field] if by_time else [])]
+        return [self.uid_field, self.iid_field, *([self.time_field] if self.config.splits_by_time else [])]
 
     def _advice_on_missing(self, field: str) -> str:
         if field == self.time_field:
@@ -92,8 +93,9 @@ class ExactDataset(Dataset):
 
     def _reset_index(self) -> None:
         if self.inter_feat.empty:
-            file = Path(self.dataset_path, f"{self.dataset_name}.inter")
-            raise RunError(f"{file} has no rows, or none that is complete and passes the filters")
+            raise RunError(
+                f"{self.config.inter_file} has no rows, or none that is complete and passes the filters"
+            )
         super()._reset_index()
 
     def _remove_duplication(self) -> None:

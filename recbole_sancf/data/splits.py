@@ -4,15 +4,14 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import NamedTuple
 from urllib.error import URLError
 
 import numpy as np
 import scipy.sparse
-from recbole.config import Config
 from recbole.data.dataset import Dataset
 
+from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.errors import RunError
 
 
@@ -46,9 +45,9 @@ def pair_matrix(part: Dataset) -> scipy.sparse.csr_array:
 
 
 @contextmanager
-def explaining_data_errors(config: Config) -> Iterator[None]:
+def explaining_data_errors(config: RunConfig) -> Iterator[None]:
     """RecBole reports bad data with plain exceptions that seldom name the dataset."""
-    file = Path(config["data_path"], f"{config['dataset']}.inter")
+    file = config.inter_file
     try:
         yield
     except RunError:
