@@ -10,6 +10,7 @@ import platform
 import sys
 import tempfile
 import warnings
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from time import perf_counter
@@ -66,6 +67,12 @@ def under_our_command(model_class: type, options: dict[str, Any]) -> tuple[float
     return seconds["epochs"][0], seconds["test"]
 
 
+def in_own_process(folder: str | Path, function: Callable[..., Any], *arguments: Any) -> Any:
+    """So that no measurement inherits another's caches or heap."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), os.chdir, (folder,)) as process:
+        return process.submit(function, *arguments).result()
+
+
 CONTENDERS = {
     "line by line, stock RecBole": (under_stock_recbole, LineByLineSANCF),
     "SANCF, stock RecBole": (under_stock_recbole, recbole_sancf.SANCF),
@@ -88,9 +95,7 @@ def main() -> None:
         options = {"data_path": folder, "dataset": "generated", "epochs": 1, "eval_step": 0, "gpu_id": ""}
         options |= {"n_layers": args.n_layers, "embedding_size": 64}
         for name, (run, model_class) in CONTENDERS.items():
-            # A process each, so that none inherits another's caches or heap.
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), os.chdir, (folder,)) as process:
-                seconds[name] = process.submit(run, model_class, options).result()
+            seconds[name] = in_own_process(folder, run, model_class, options)
 
     base_epoch, base_test = next(iter(seconds.values()))
     rows = [

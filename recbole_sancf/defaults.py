@@ -14,6 +14,13 @@ def read_properties(kind: str, name: str) -> dict[str, Any]:
     return yaml.safe_load((PROPERTIES / kind / f"{name}.yaml").read_bytes())
 
 
+def dataset_preset(name: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options of one of the paper's datasets, and what else is known about it. Empty for others."""
+    known = name in {path.stem for path in (PROPERTIES / "dataset").glob("*.yaml")}
+    options = read_properties("dataset", name) if known else {}
+    return options, options.pop("about", {})
+
+
 def model_defaults(model: type) -> dict[str, Any]:
     """The defaults of a model class, with those that it inherits. Empty for RecBole's models."""
     ours = {path.stem for path in (PROPERTIES / "model").glob("*.yaml")}

@@ -1,15 +1,30 @@
 import sys
+import urllib.request
+from pathlib import Path
+from urllib.error import URLError
 
 import numpy as np
+import pandas as pd
 import pytest
-from hypothesis import settings
+import torch
+from hypothesis import Phase, settings
 
 import recbole_sancf
+from recbole_sancf.bridge.config import RunConfig
+from recbole_sancf.data.loading import read_data
+from recbole_sancf.training.folder import RunFolder
+from recbole_sancf.training.protocols import new_trainer
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None, phases=[Phase.generate]
+)
 settings.load_profile("seeded")
 
 HEADER = "user_id:token\titem_id:token\ttimestamp:float"
+# The files in INPUTS hold the same 30 interactions, and these are the last of each user.
+INPUTS = Path(__file__).parent / "data" / "inputs"
+TEST_ITEMS = {"ana": "sku2", "NA": "sku4", "007": "sku6", "7": "sku8", "null": "None", "zoë": "sku0"}
+COUNTS = {"users": 6, "items": 12, "train": 18, "valid": 6, "test": 6}
 
 
 def write_dataset(folder, name, rows, header=HEADER):
@@ -20,9 +35,46 @@ def write_dataset(folder, name, rows, header=HEADER):
     return {"data_path": str(folder), "dataset": name}
 
 
+def read_csv(path):
+    return pd.read_csv(path, dtype={"user_id": str, "item_id": str}, keep_default_na=False)
+
+
+def held_out(run):
+    return dict(read_csv(run.path / "per_user.csv")[["user_id", "item_id"]].to_numpy())
+
+
+def split_rows(splits):
+    """The pairs of each part, in the user's ids."""
+    return [
+        list(
+            zip(
+                *(part.id2token(field, part.inter_feat[field].numpy()) for field in ("user_id", "item_id")),
+                strict=True,
+            )
+        )
+        for part in splits
+    ]
+
+
+def trainer_for(options):
+    config = RunConfig(options)
+    return new_trainer(config, read_data(config), RunFolder(Path("unused")))
+
+
+@pytest.fixture(autouse=True)
+def no_network(monkeypatch):
+    def loopback_only(url, **options):
+        if not url.startswith("http://127.0.0.1:"):
+            raise URLError("tests have no network")
+        return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, **options)
+
+    monkeypatch.setattr(urllib.request, "urlopen", loopback_only)
+
+
 @pytest.fixture(autouse=True)
 def scratch_directory(tmp_path, monkeypatch):
-    """Stock RecBole writes to the working directory, reads sys.argv and sets CUDA_VISIBLE_DEVICES."""
+    """Stock RecBole writes to the working directory, reads sys.argv and changes global settings."""
+    torch.autograd.set_detect_anomaly(False)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["test"])
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

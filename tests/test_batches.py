@@ -5,10 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recbole_sancf import RunError
-from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.data.splits import pair_matrix
-from recbole_sancf.training.protocols import set_up
-from tests.conftest import write_dataset
+from tests.conftest import trainer_for, write_dataset
 
 
 @given(
@@ -25,15 +23,15 @@ from tests.conftest import write_dataset
 )
 def test_an_epoch_holds_each_training_row_with_true_negatives(tastes, model, batch_size, negatives):
     options = {"model": model, "train_batch_size": batch_size, "train_neg_sample_args": negatives}
-    setup = set_up(RunConfig(tastes | options))
-    setup.train_data.get_model(setup.model)
-    batches = list(setup.train_data)
-    assert len(batches) == len(setup.train_data)
+    trainer = trainer_for(tastes | options)
+    trainer.loaders.train.get_model(trainer.model)
+    batches = list(trainer.loaders.train)
+    assert len(batches) == len(trainer.loaders.train)
     assert max(map(len, batches)) <= batch_size
 
     epoch = {field: torch.cat([batch[field] for batch in batches]).numpy() for field in batches[0]}
     users, items, n = epoch["user_id"], epoch["item_id"], negatives["sample_num"]
-    own = pair_matrix(setup.splits.train).toarray()
+    own = pair_matrix(trainer.splits.train).toarray()
     if model == "BPR":
         positive, drawn, repeats = (users, items), (users, epoch["neg_item_id"]), n
     else:
@@ -48,7 +46,7 @@ def test_an_epoch_holds_each_training_row_with_true_negatives(tastes, model, bat
 
 
 def test_each_epoch_is_shuffled_anew(tastes):
-    loader = set_up(RunConfig({"model": "BPR", **tastes})).train_data
+    loader = trainer_for({"model": "BPR", **tastes}).loaders.train
     first, second = next(iter(loader)), next(iter(loader))
     assert not torch.equal(first["user_id"], second["user_id"])
 
@@ -59,11 +57,11 @@ def test_popular_negatives_follow_training_counts_alone(tmp_path):
         (user, item, time) for user, first in enumerate(firsts) for time, item in enumerate([first, "v", "t"])
     ]
     negatives = {"distribution": "popularity", "alpha": 0.5, "sample_num": 3000}
-    setup = set_up(
-        RunConfig({"model": "BPR", "train_neg_sample_args": negatives, **write_dataset(tmp_path, "d", rows)})
+    trainer = trainer_for(
+        {"model": "BPR", "train_neg_sample_args": negatives, **write_dataset(tmp_path, "d", rows)}
     )
-    [batch] = [batch for batch in setup.train_data if batch["user_id"][0] == 1]
-    drawn = setup.splits.train.id2token("item_id", batch["neg_item_id"].numpy())
+    [batch] = [batch for batch in trainer.loaders.train if batch["user_id"][0] == 1]
+    drawn = trainer.splits.train.id2token("item_id", batch["neg_item_id"].numpy())
     assert set(drawn) == {"b", "c"}
     assert np.mean(drawn == "b") == pytest.approx(2 / 5, abs=0.03)
 

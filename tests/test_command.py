@@ -23,7 +23,15 @@ def test_the_script_writes_a_whole_run_folder_and_nothing_else(tastes, train):
     assert done.stdout.startswith("protocol  paper")
     assert not done.stderr  # no warnings, and no progress bars outside a terminal
     assert [path.name for path in Path().iterdir()] == ["run"]
-    files = {"checkpoint.pth", "config.yaml", "per_user.csv", "result.json", "tensorboard", "train.log"}
+    files = {
+        "checkpoint.pth",
+        "config.yaml",
+        "data.pth",
+        "per_user.csv",
+        "result.json",
+        "tensorboard",
+        "train.log",
+    }
     assert {path.name for path in Path("run").iterdir()} == files
 
     result = json.loads(Path("run/result.json").read_text())
@@ -96,7 +104,7 @@ def test_a_failed_run_keeps_its_checkpoint_or_frees_its_folder(train, monkeypatc
             train(learning_rate=1e20, learner="sgd", output_dir=folder)
     assert [str(path.as_posix()) for path in sorted(Path().rglob("*"))] == ["mine", "mine/notes.txt"]
 
-    monkeypatch.setattr("recbole_sancf.training.results.summary", lambda *_: 1 / 0)
+    monkeypatch.setattr("recbole_sancf.runs.results.summary", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         train(output_dir="mine")
     assert {"checkpoint.pth", "config.yaml", "train.log"} <= {path.name for path in Path("mine").iterdir()}

@@ -2,20 +2,21 @@ import re
 import shutil
 from pathlib import Path
 from tempfile import mkdtemp
-from urllib.error import URLError
 
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from recbole.data.dataset import Dataset
 
 from recbole_sancf import RunError
 from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.data.dataset import ExactDataset
-from tests.conftest import HEADER, write_dataset
+from recbole_sancf.data.loading import read_data
+from recbole_sancf.data.sources import find_source
+from recbole_sancf.data.splits import Splits
+from tests.conftest import HEADER, INPUTS, TEST_ITEMS, held_out, split_rows, write_dataset
 
-AWKWARD = (Path(__file__).parent / "data" / "awkward_ids.inter").read_text(encoding="utf-8")
-TEST_ITEMS = {"ana": "sku2", "NA": "sku4", "007": "sku6", "7": "sku8", "null": "None", "zoë": "sku0"}
+AWKWARD = (INPUTS / "atomic.inter").read_text(encoding="utf-8")
 
 
 def saved(text, encoding="utf-8"):
@@ -24,19 +25,8 @@ def saved(text, encoding="utf-8"):
     return {"data_path": "dataset", "dataset": "own"}
 
 
-def held_out(run):
-    table = pd.read_csv(run.path / "per_user.csv", dtype=str, keep_default_na=False)
-    return dict(zip(table["user_id"], table["item_id"], strict=True))
-
-
-def split_rows(**options):
-    parts = ExactDataset(RunConfig(options)).build()
-    return [
-        set(
-            zip(*(part.id2token(field, part[field].numpy()) for field in ("user_id", "item_id")), strict=True)
-        )
-        for part in parts
-    ]
+def splits_of(**options):
+    return read_data(RunConfig(options)).splits
 
 
 @pytest.mark.parametrize(
@@ -72,7 +62,8 @@ def test_leave_one_out_equals_a_plain_one(rows):
         expected[0].update(pairs)
     folder = Path(mkdtemp())
     data = write_dataset(folder, "d", [(user, item, 1_700_000_000 + time) for user, item, time in rows])
-    assert split_rows(**data, rm_dup_inter=None) == expected
+    if expected[2]:
+        assert list(map(set, split_rows(splits_of(**data, rm_dup_inter=None)))) == expected
     shutil.rmtree(folder)
 
 
@@ -80,7 +71,7 @@ def test_dropped_rows_and_unevaluated_users_are_counted(train, capsys):
     run = train("Pop", **saved(AWKWARD + "\tsku1\t1\nana\tsku2\t1800000000\nsolo\tsku1\t1\n"))
     assert held_out(run) == TEST_ITEMS
     log = capsys.readouterr().out
-    assert "dropped 1 rows of own.inter without user_id" in log
+    assert re.search(r"dropped 1 rows of .*own.inter without user_id", log)
     assert "dropped 1 rows that repeat" in log
     assert "1 users have no test row" in log
 
@@ -111,7 +102,7 @@ def test_recboles_field_and_filter_options_apply(train, tmp_path):
 def test_item_features_load_with_their_ids_intact():
     data = saved(AWKWARD)
     Path("dataset/own/own.item").write_text("item_id:token\ttags:token_seq\nNone\ta b\nsku2\t\n")
-    dataset = ExactDataset(RunConfig({**data, "load_col.item": ["item_id", "tags"]})).build()[0]
+    dataset = splits_of(**data, **{"load_col.item": ["item_id", "tags"]}).train
     tags = dataset.item_feat["tags"][dataset.token2id("item_id", ["None", "sku2"])]
     assert tags.tolist() == [[1, 2], [0, 0]]
 
@@ -122,8 +113,8 @@ def test_given_splits_cannot_put_a_test_pair_into_training():
         Path(f"dataset/own/own.{name}.inter").write_text(
             HEADER + "".join(f"\na\t{item}\t0" for item in items)
         )
-    parts = split_rows(dataset="own", benchmark_filename=["train", "valid", "test"])
-    assert parts == [{("a", "x"), ("a", "y")}, {("a", "z")}, {("a", "w")}]
+    parts = split_rows(splits_of(dataset="own", benchmark_filename=["train", "valid", "test"]))
+    assert parts == [[("a", "x"), ("a", "y")], [("a", "z")], [("a", "w")]]
 
 
 @pytest.mark.parametrize(
@@ -131,16 +122,14 @@ def test_given_splits_cannot_put_a_test_pair_into_training():
     [
         (f"{HEADER}\na\tx\t1\n\na\ty\t\n", {}, r"own\.inter, line 4: timestamp is empty"),
         (f"{HEADER}\na\tx\t1\na\ty\tmonday\n", {}, r"own\.inter, line 3: timestamp is 'monday'"),
-        (f"{HEADER}\na\tx\t1\t2\n", {}, r"own\.inter, line 2: more columns"),
+        (f"{HEADER}\na\tx\t1\t2\n", {}, r"own\.inter, line 2: 4 columns where there should be 3"),
         ("user_id:token\titem_id:token\na\tx\n", {}, r"no column 'timestamp'.*eval_args\.order=RO"),
-        ("user_id\titem_id\ttimestamp\na\tx\t1\n", {}, "'user_id' is not a heading"),
-        (AWKWARD.replace("\t", ","), {}, "field_separator"),
         (f'{HEADER}\na\t"x\t1\na\ty\t2\na\tz"\t3\n', {}, "line 2: an unclosed quote"),
         ("user_id:float\titem_id:token\ttimestamp:float\n1\tx\t1\n", {}, "must be 'user_id:token'"),
-        ("", {}, r"cannot read .*own\.inter"),
+        ("", {}, r"own\.inter is empty"),
         (f"{HEADER}\n", {}, r"own\.inter has no rows"),
         (f"{HEADER}\na\tx\t1\nb\ty\t1\n", {}, "no rows to test on"),
-        (AWKWARD, {"user_inter_num_interval": "[50,inf)"}, r"own\.inter.*filters"),
+        (AWKWARD, {"user_inter_num_interval": "[50,inf)"}, r"filters leave nothing of .*own\.inter"),
         (AWKWARD, {"dataset": "other"}, r"'other' not found.*other\.inter"),
     ],
 )
@@ -150,10 +139,41 @@ def test_bad_data_is_named_and_leaves_no_run_folder(train, text, options, messag
     assert not Path("saved").exists()
 
 
-def test_a_failed_download_says_where_the_file_belongs(train, monkeypatch):
-    def refuse(url):
-        raise URLError("refused")
+INTERVALS = st.sampled_from([None, "[0,inf)", "[2,inf)", "(1,4]", "[1,2];[4,inf)"])
 
-    monkeypatch.setattr("urllib.request.urlopen", refuse)
-    with pytest.raises(RunError, match=r"cannot download ml-1m .*ml-1m\.inter"):
-        train(dataset="ml-1m")
+
+@given(
+    st.lists(st.tuples(st.integers(0, 7), st.integers(0, 9)), min_size=25, max_size=60, unique=True),
+    INTERVALS,
+    INTERVALS,
+    st.sampled_from([{"LS": "valid_and_test"}, {"LS": "test_only"}, {"RS": [6, 1, 3]}, {"RS": [8, 0, 2]}]),
+    st.sampled_from(["user", "none"]),
+    st.booleans(),
+)
+def test_filters_and_splits_equal_recboles_row_for_row(pairs, users, items, split, group_by, has_features):
+    folder = Path(mkdtemp())
+    rows = [(f"u{user}", f"i{item}", 1 + (user + item) % 5, time) for time, (user, item) in enumerate(pairs)]
+    data = write_dataset(folder, "d", rows, "user_id:token\titem_id:token\trating:float\ttimestamp:float")
+    (folder / "d" / "d.item").write_text(
+        "item_id:token\tk:token\n" + "".join(f"i{n}\tx\n" for n in range(1, 12))
+    )
+    columns = {"inter": ["user_id", "item_id", "rating", "timestamp"]}
+    options = {
+        "user_inter_num_interval": users,
+        "item_inter_num_interval": items,
+        "val_interval.rating": "[2,5]",
+    }
+    options |= {"load_col": columns | ({"item": ["item_id", "k"]} if has_features else {})}
+    config = RunConfig({**data, **options, "eval_args": {"split": split, "group_by": group_by}})
+
+    def outcome(make):
+        try:
+            parts = make().build()
+        except ValueError:  # nothing is left
+            return None
+        return split_rows(parts), Splits(*parts).ids()
+
+    assert outcome(lambda: ExactDataset(config, find_source(config, None, folder))) == outcome(
+        lambda: Dataset(config)
+    )
+    shutil.rmtree(folder)

@@ -20,7 +20,7 @@ from recbole_sancf.cli.main import main
 
 
 def configure(*arguments):
-    return RunConfig(parse_options(arguments))
+    return RunConfig(parse_options(arguments)[1])
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_a_python_literal_reads_as_itself(value, depth):
 
 def test_python_values_need_no_converting():
     config = RunConfig({"topk": (np.int64(10),), "seed": np.int32(3), "data_path": Path("d"), "dataset": "x"})
-    assert (config["topk"], config["seed"], Path(config["data_path"])) == ([10], 3, Path("d/x"))
+    assert (config["topk"], config["seed"], Path(config["data_path"])) == ([10], 3, Path("d/x").absolute())
 
 
 def test_later_wins_key_by_key():

@@ -13,12 +13,10 @@ from recbole.quick_start import run_recbole
 from recbole.utils import EvaluatorType, InputType
 
 from recbole_sancf import RunError
-from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.evaluation.metrics import averages, per_user
 from recbole_sancf.evaluation.scoring import Scorer
-from recbole_sancf.training.protocols import set_up
 from recbole_sancf.training.trainers import ProtocolTrainer
-from tests.conftest import write_dataset
+from tests.conftest import trainer_for, write_dataset
 
 GENERAL_MODELS = [name for name, value in vars(general_recommender).items() if isinstance(value, type)]
 RANKING_METRICS = [
@@ -63,8 +61,8 @@ def test_every_general_model_runs_under_every_protocol(train, model):
 
 @pytest.mark.parametrize("model", ["DMF", "EASE", "ItemKNN", "LightGCN", "MultiVAE", "NGCF", "SpectralCF"])
 def test_whole_rows_give_the_scores_of_predict(tastes, model):
-    setup = set_up(RunConfig({"model": model, **tastes}))
-    scorer = Scorer(setup.model.eval(), setup.splits.test, torch.device("cpu"), 7)
+    trainer = trainer_for({"model": model, **tastes})
+    scorer = Scorer(trainer.model.eval(), trainer.splits.test, torch.device("cpu"), 7)
     users, items = np.arange(1, 21), np.arange(41, 61)
     assert scorer.prefers_rows
     torch.testing.assert_close(scorer.rows(users)[range(20), items], scorer.pairs(users, items))
@@ -110,12 +108,12 @@ def test_a_diverged_loss_is_an_error(train):
 @pytest.mark.parametrize("order", ["TO", "RO"])
 def test_split_and_negatives_follow_eval_seed_alone(tastes, order):
     def evaluation(**options):
-        setup = set_up(RunConfig({**tastes, "eval_args.order": order, **options}))
-        valid, test = (part.candidates for part in (setup.valid_data, setup.test_data))
+        trainer = trainer_for({**tastes, "eval_args.order": order, **options})
+        valid, test = (part.candidates for part in (trainer.loaders.valid, trainer.loaders.test))
         negatives = (test.sampled > test.held_out).toarray()
         assert (negatives.sum(axis=1) == 100).all()
         assert (negatives == (valid.sampled > valid.held_out).toarray()).all()
-        return setup.splits.fingerprint(), negatives.tobytes()
+        return trainer.splits.fingerprint(), negatives.tobytes()
 
     assert evaluation(model="BPR", seed=1) == evaluation(model="MultiVAE", seed=2)
     assert evaluation(model="BPR", eval_seed=1) != evaluation(model="BPR")
@@ -189,16 +187,16 @@ def test_pop_counts_training_rows(train, tmp_path, train_batch_size):
 @pytest.mark.parametrize("split", [{"LS": "valid_and_test"}, {"RS": [6, 1, 3]}])
 def test_every_ranking_metric_equals_recboles_on_the_same_scores(tastes, mode, split):
     options = {"metrics": RANKING_METRICS, "topk": [1, 5, 10], "metric_decimal_place": 9}
-    config = RunConfig({"model": "BPR", **tastes, **options, "eval_args": {"split": split, "mode": mode}})
-    setup = set_up(config)
-    collected = setup.test_data.collect(setup.model)
+    trainer = trainer_for({"model": "BPR", **tastes, **options, "eval_args": {"split": split, "mode": mode}})
+    config = trainer.config
+    collected = trainer.loaders.test.collect(trainer.model)
 
-    candidates = setup.test_data.candidates
-    scores = setup.model.user_embedding.weight[candidates.users] @ setup.model.item_embedding.weight.T
+    candidates = trainer.loaders.test.candidates
+    scores = trainer.model.user_embedding.weight[candidates.users] @ trainer.model.item_embedding.weight.T
     scores[candidates.other_items.toarray() if mode == "full" else ~candidates.sampled.toarray()] = -torch.inf
     scores[:, 0] = -torch.inf
     collector = Collector(config)
-    collector.data_collect(SimpleNamespace(dataset=setup.splits.train))
+    collector.data_collect(SimpleNamespace(dataset=trainer.splits.train))
     collector.eval_batch_collect(scores.detach(), None, *candidates.held_out.nonzero())
     collector.data_struct["data.num_items"] -= 1  # RecBole counts padding
     expected = Evaluator(config).evaluate(collector.data_struct)

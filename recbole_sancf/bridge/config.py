@@ -1,8 +1,8 @@
 """RecBole's `Config`, built from checked options and from nothing else."""
 
 import os
+import sys
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -25,16 +25,20 @@ class RunConfig(Config):
     """Never reads `sys.argv`, calls `eval` or writes to the environment."""
 
     def __init__(
-        self, options: Mapping[str, Any], config_files: Iterable[str | os.PathLike[str]] = ()
+        self,
+        options: Mapping[str, Any],
+        config_files: Iterable[str | os.PathLike[str]] = (),
+        stored: Options | None = None,
     ) -> None:
-        self.given = GivenOptions(options, config_files)
+        self.given = GivenOptions(options, config_files, stored or {})
         model = self.given.run["model"]
         if not isinstance(model, type):
             model = find_model(str(model))
         if not issubclass(model, GeneralRecommender):
             self._require_stock_protocol(f"{model.__name__} is not a general recommender")
         try:
-            super().__init__(model, self.given.run["dataset"])
+            file = self.given.data_file
+            super().__init__(model, file.absolute().name if file else self.given.run["dataset"])
         except (ValueError, NotImplementedError, RuntimeError) as error:
             raise RunError(str(error)) from error
         self.options["eval_args"] = self["eval_args"]
@@ -42,8 +46,8 @@ class RunConfig(Config):
         self._check_evaluation()
 
     @property
-    def inter_file(self) -> Path:
-        return Path(self["data_path"], f"{self['dataset']}.inter")
+    def shows_progress(self) -> bool:
+        return bool(self["show_progress"]) and sys.stderr.isatty()
 
     @property
     def splits_by_time(self) -> bool:
@@ -57,7 +61,7 @@ class RunConfig(Config):
         derived = {"MODEL_TYPE": stock.pop("MODEL_TYPE"), "output_dir": self.given.run["output_dir"]}
         self.options = self.given.resolve(self.model_class, stock)
         _include_valid_metric(self.options)
-        return merge(self.options, derived, {"data_path": str(Path(self.options["data_path"]).expanduser())})
+        return merge(self.options, derived)
 
     def _init_device(self) -> None:
         # Numbers count the GPUs that CUDA_VISIBLE_DEVICES leaves visible.

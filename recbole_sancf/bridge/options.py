@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -13,46 +14,65 @@ from recbole.model.abstract_recommender import AbstractRecommender
 from recbole_sancf.bridge.registry import RECBOLE_PROPERTIES
 from recbole_sancf.bridge.rules import check
 from recbole_sancf.bridge.values import Options, merge, nested, read_config_file, typed
-from recbole_sancf.defaults import PROPERTIES, model_defaults, read_properties
+from recbole_sancf.defaults import PROPERTIES, dataset_preset, model_defaults, read_properties
 from recbole_sancf.errors import RunError, nearest, unknown
 
 _RUN_DEFAULTS = {"model": "SANCF", "dataset": "ml-100k", "protocol": "paper", "output_dir": None}
 _PROTOCOL_FILES = {"paper": ["paper"], "full": ["paper", "full"], "recbole": []}
-# RecBole takes these, but no property file lists them.
-_UNLISTED = dict.fromkeys(["encoding", "eta", "nproc", "tail_ratio"])
+# No property file lists these: ours, then RecBole's.
+_UNLISTED = dict.fromkeys(
+    ["columns", "download_url", "time_format", "encoding", "eta", "nproc", "tail_ratio"]
+)
+_NAMES_A_FILE = re.compile(
+    r"[/\\]|\.(csv|tsv|txt|dat|inter|jsonl?|ndjson|parquet|gz|zip|xlsx?)$", re.IGNORECASE
+)
 # Common in config files, though RecBole ignores them.
 _IGNORED_BY_RECBOLE = {"device", "neg_sampling", "training_neg_sample_num"}
 _OTHER_NAMES = {"lr": "learning_rate", "batch_size": "train_batch_size", "reg_weight": "weight_decay"}
 
 
 class GivenOptions:
-    def __init__(self, flags: Mapping[str, Any], config_files: Iterable[str | os.PathLike[str]]) -> None:
+    """`stored` holds the resolved options of an earlier run, which take the place of the defaults."""
+
+    def __init__(
+        self, flags: Mapping[str, Any], config_files: Iterable[str | os.PathLike[str]], stored: Options
+    ) -> None:
+        self.stored = stored
         self.files = {str(path): read_config_file(path) for path in config_files}
         self.flags = dict(flags)
         self.written = merge(*self.files.values(), self.flags)
-        self.run = {key: typed(key, self.written.get(key, default)) for key, default in _RUN_DEFAULTS.items()}
+        self.run: Options = {
+            key: typed(key, self.written[key]) if key in self.written else stored.get(key, default)
+            for key, default in _RUN_DEFAULTS.items()
+        }
         for key, value in self.run.items():
             check(key, value)
-        self.protocol = merge(
-            *(read_properties("protocol", name) for name in _PROTOCOL_FILES[self.run["protocol"]])
-        )
+        dataset, protocols = self.run["dataset"], _PROTOCOL_FILES[self.run["protocol"]]
+        is_file = _NAMES_A_FILE.search(dataset) or Path(dataset).is_file()
+        self.data_file = Path(dataset).expanduser() if is_file else None
+        preset, self.about_dataset = dataset_preset(dataset) if protocols and not is_file else ({}, {})
+        self.presets = merge(*(read_properties("protocol", name) for name in protocols), preset)
         self.unused: list[str] = []
 
     def resolve(self, model: type, stock: Options) -> Options:
         """All options of the run, given RecBole's own defaults for its model and dataset."""
-        ours = merge(self.protocol, model_defaults(model))
+        ours = merge(self.presets, model_defaults(model))
         known = {**_UNLISTED, **dict.fromkeys(self._read_by(model)), **stock, **ours}
+        for key, value in self.stored.items():
+            check(key, value, known.setdefault(key, value))
         if self.run["protocol"] == "recbole":  # as in a stock run, a whole dict replaces its default
             stock = {key: None if key in self.written else value for key, value in stock.items()}
-        layers = [stock, ours]
+        layers = [merge(stock, ours) | self.stored]
         for path, options in self.files.items():
             try:
                 layers += self._read(options, known, model, shared=True)
             except RunError as error:
                 raise RunError(f"{path}: {error}") from error
         layers += self._read(self.flags, known, model, shared=False)
-        run = {"model": model.__name__, "dataset": self.run["dataset"], "protocol": self.run["protocol"]}
-        return merge(run, *layers)
+        dataset = str(self.data_file.absolute()) if self.data_file else self.run["dataset"]
+        run = {"model": model.__name__, "dataset": dataset, "protocol": self.run["protocol"]}
+        options = merge(run, *layers, run)
+        return options | {"data_path": str(Path(options["data_path"]).expanduser().absolute())}
 
     def _read(self, options: Options, known: Options, model: type, shared: bool) -> list[Options]:
         """Typed and checked options. A shared file may also hold options of other models."""
@@ -88,5 +108,9 @@ class GivenOptions:
 
 @cache
 def _options_of_other_runs() -> set[str]:
-    files = [*RECBOLE_PROPERTIES.glob("model/*.yaml"), *PROPERTIES.glob("*/*.yaml")]
+    files = [
+        *RECBOLE_PROPERTIES.glob("model/*.yaml"),
+        *PROPERTIES.glob("model/*.yaml"),
+        *PROPERTIES.glob("protocol/*.yaml"),
+    ]
     return {key for path in files for key in yaml.safe_load(path.read_bytes()) or {}} | _IGNORED_BY_RECBOLE

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import recbole
+import torch
 from recbole.evaluator import register as metric_tables
 from recbole.model import general_recommender
 from recbole.utils import get_model
@@ -42,7 +43,9 @@ def find_model(name: str) -> type:
         raise RunError(f"{name} does not use RecBole's Trainer, so only stock RecBole runs it")
     if name not in known:
         raise unknown("model", name, sorted(known - _TREE_MODELS))
-    return get_model(name)
+    # Importing RecBole's sequential models switches on a slow debugging mode for the whole process.
+    with torch.autograd.set_detect_anomaly(torch.is_anomaly_enabled()):
+        return get_model(name)
 
 
 # `run_recbole` logs the multiplications per pair, and its counter knows only torch's own modules.

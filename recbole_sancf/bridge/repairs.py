@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial, wraps
 from importlib import import_module
-from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -23,7 +22,6 @@ import torch
 from recbole.config import Config
 from recbole.data.dataloader import FullSortEvalDataLoader, NegSampleEvalDataLoader
 from recbole.model.general_recommender import DiffRec, LDiffRec
-from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 
@@ -39,17 +37,14 @@ def apply() -> None:
 
 
 @contextmanager
-def quiet_trainers(tensorboard_dir: Path) -> Iterator[None]:
+def quiet_trainers(tensorboard: object) -> Iterator[None]:
     """Within the block, trainers write nothing to the working directory and clear their progress bars."""
 
     def bar(batches: Any, desc: str, **_: Any) -> tqdm:
         return tqdm(batches, "training" if "Train" in desc else "ranking", leave=False)
 
     trainers = vars(import_module("recbole.trainer.trainer"))
-    with (
-        SummaryWriter(tensorboard_dir) as writer,
-        _replaced(trainers, get_tensorboard=lambda _: writer, tqdm=bar),
-    ):
+    with _replaced(trainers, get_tensorboard=lambda _: tensorboard, tqdm=bar):
         yield
 
 

@@ -20,6 +20,13 @@ def _is_number(value: Any) -> bool:
     return type(value) is int or (type(value) is float and math.isfinite(value))
 
 
+def _is_encoding(name: str) -> bool:
+    try:
+        return bool("a".encode(name))
+    except LookupError:
+        return False
+
+
 def _whole(low: int, high: float = math.inf) -> Rule:
     bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
     return Rule(f"a whole number {bounds}", lambda value: type(value) is int and low <= value <= high)
@@ -87,6 +94,11 @@ _BY_NAME = {
     "data_path": _TEXT,
     "checkpoint_dir": _TEXT,
     "output_dir": _or_none(_TEXT),
+    "columns": _or_none(Rule("a list of names", lambda value: all(isinstance(name, str) for name in value))),
+    "download_url": _or_none(_matching(r"https?://\S+", "an address that starts with http:// or https://")),
+    "encoding": _or_none(Rule("the name of an encoding, such as cp1252", _is_encoding)),
+    "field_separator": _matching(r'[^\r\n"]+', "what stands between two cells"),
+    "teacher": _one_of("CrossNet", "CIN"),  # KD_DAGFM runs this as code
     "seed": _SEED,
     "eval_seed": _SEED,
     "gpu_id": _or_none(_matching(r"-1|(\d+(, ?\d+)*)?", "a GPU number such as 0")),

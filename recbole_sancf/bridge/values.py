@@ -16,10 +16,10 @@ Options = dict[str, Any]
 
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NOTHING = {"", "~", "null", "None"}
-_TEXT_SUFFIXES = ("_path", "_dir", "_num_interval", "encoding")
+_TEXT_SUFFIXES = ("_path", "_dir", "_url", "_format", "_num_interval", "encoding")
 # Lists whose default does not show it.
 _LISTS = re.compile(
-    r"\w+_col\.\w+|alias_of_\w+|.*\.[RT]S|benchmark_filename|normalize_field|additional_feat_suffix"
+    r"columns|\w+_col\.\w+|alias_of_\w+|.*\.[RT]S|benchmark_filename|normalize_field|additional_feat_suffix"
 )
 # These hold one choice, so a later value replaces the earlier one.
 _SINGLE_CHOICES = {"split", "threshold"}

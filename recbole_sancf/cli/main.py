@@ -1,60 +1,103 @@
 """The `recbole-sancf` command."""
 
+import csv
+import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 from tabulate import tabulate
 
 from recbole_sancf.cli.arguments import parse_options
+from recbole_sancf.cli.help import HELP
 from recbole_sancf.errors import RunError, unknown
-from recbole_sancf.training.run import Run, train
+from recbole_sancf.runs.run import load
+from recbole_sancf.runs.training import train
+from recbole_sancf.tables.writing import write_csv
 from recbole_sancf.version import __version__
-
-HELP = """\
-usage: recbole-sancf [train] [--key=value ...]
-
-Trains and tests one model, and writes a run folder.
-
-  --model         SANCF (default), or one of RecBole's: BPR, NeuMF, LightGCN, EASE, Pop, ...
-  --dataset       ml-100k (default), or NAME for DATA_PATH/NAME/NAME.inter
-  --data_path     the folder that holds datasets (default: dataset/)
-  --protocol      paper (default): leave one out by time, against 100 fixed negatives
-                  full: the same split, against all items
-                  recbole: RecBole's own defaults, with the numbers of stock run_recbole
-  --output_dir    the run folder (default: a new one under saved/)
-  --config_files  YAML files of options; later files win, and flags win over files
-  --version       print the version
-
-SANCF takes --n_layers, --embedding_size, --dropout_prob and --hadamard_input.
-RecBole's options work too, with dots for nested ones:
-
-  recbole-sancf train --n_layers=12 --epochs 50 --train_neg_sample_args.sample_num=4
-"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
+    command = arguments.pop(0) if arguments and not arguments[0].startswith("-") else None
     if {"-h", "--help", "--version"} & set(arguments):
-        print(__version__ if "--version" in arguments else HELP.rstrip())
+        print(__version__ if "--version" in arguments else HELP.get(command or "", "\n".join(HELP.values())))
         return 0
     try:
-        command = arguments.pop(0) if arguments and not arguments[0].startswith("-") else "train"
-        if command != "train":
-            raise unknown("command", command, ["train"])
-        print(_table(train(**parse_options(arguments))))
-    except (RunError, OSError, ModuleNotFoundError) as error:
-        print("error:", *str(error).split(), file=sys.stderr)
+        if command and command not in _COMMANDS:
+            raise unknown("command", command, _COMMANDS)
+        _COMMANDS[command or "train"](*parse_options(arguments))
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (RunError, OSError, ModuleNotFoundError, MemoryError) as error:
+        _report(f"error: {str(error) or 'out of memory'}", error)
         return 1
-    except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
+    except KeyboardInterrupt as interruption:
+        _report("interrupted", interruption)
         return 130
     return 0
 
 
-def _table(run: Run) -> str:
-    result = run.result
-    valid = result["best_valid_result"] or {}
-    rows = [(name, valid.get(name), value) for name, value in run.test_result.items()]
+def _report(message: str, error: BaseException) -> None:
+    print(*"; ".join([message, *getattr(error, "__notes__", [])]).split(), file=sys.stderr)
+
+
+def _train(words: list[str], options: dict[str, Any]) -> None:
+    if words:
+        raise RunError(f"unexpected argument {words[0]!r}: options are written --key=value")
+    run = train(**options)
+    print(
+        f"\n{_table(run.result, {'valid': run.result['best_valid_result'] or {}})}\n\nrun folder: {run.path}"
+    )
+
+
+def _evaluate(words: list[str], options: dict[str, Any]) -> None:
+    devices = {key: options.pop(key) for key in ("use_gpu", "gpu_id") if key in options}
+    print(_table(load(_folder(words), **devices).evaluate(**options), {}))
+
+
+def _recommend(words: list[str], options: dict[str, Any]) -> None:
+    own: dict[str, Any] = {
+        key: options.pop(key) for key in ("k", "unknown", "users", "users_file", "output") if key in options
+    }
+    for key, value in own.items():
+        if value is True:
+            raise RunError(f"--{key} needs a value")
+    k = own.get("k", "10")
+    choice = (_users(own), int(k) if k.isdecimal() else k, own.get("unknown", "error"))
+    run = load(_folder(words), **options)
+    if "output" in own:
+        run.write_recommendations(own["output"], *choice)
+    else:
+        write_csv(run.recommendations(*choice), sys.stdout.buffer)
+        sys.stdout.flush()
+
+
+def _users(options: dict[str, str]) -> list[str] | None:
+    if not {"users", "users_file"} & set(options):
+        return None
+    users = next(csv.reader([options.get("users", "")], skipinitialspace=True))
+    if "users_file" in options:
+        try:
+            users += Path(options["users_file"]).expanduser().read_text("utf-8-sig").split("\n")
+        except UnicodeError as error:
+            raise RunError(f"{options['users_file']} is not UTF-8 text") from error
+    return [user for user in users if user.strip()]
+
+
+def _folder(words: list[str]) -> str:
+    if len(words) != 1:
+        raise RunError(f"give one run folder, as in: recbole-sancf evaluate runs/a (not {words})")
+    return words[0]
+
+
+def _table(result: dict[str, Any], beside: dict[str, dict[str, float]]) -> str:
+    columns = {**beside, "test": result["test_result"]}
+    rows = [(name, *(column.get(name) for column in columns.values())) for name in result["test_result"]]
     title = f"{result['model']} on {result['dataset']}, protocol {result['evaluation']}"
-    table = tabulate(rows, ["metric", "valid", "test"], missingval="-")
-    return f"\n{title}\n\n{table}\n\nrun folder: {run.path}"
+    return f"{title}\n\n{tabulate(rows, ['metric', *columns], missingval='-')}"
+
+
+_COMMANDS = {"train": _train, "evaluate": _evaluate, "recommend": _recommend}

@@ -1,18 +1,22 @@
 """RecBole's `Dataset`, as the `paper` and `full` protocols need it."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 from recbole.data.dataset import Dataset
+from recbole.data.interaction import Interaction
 from recbole.utils import FeatureSource, FeatureType
 
 from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.bridge.repairs import Table
-from recbole_sancf.data.atomic import read_atomic
+from recbole_sancf.data.fields import FieldReader
+from recbole_sancf.data.sources import Source
 from recbole_sancf.errors import RunError
+from recbole_sancf.tables.base import File
 
 logger = logging.getLogger(__name__)
 
@@ -22,96 +26,157 @@ class ExactDataset(Dataset):
 
     config: RunConfig
     inter_feat: pd.DataFrame
-    file_size_list: list[int]
 
-    def _load_feat(self, filepath: str, source: FeatureSource | str) -> pd.DataFrame | None:
-        load, unload = self._get_load_and_unload_col(source)
-        required = self._required_fields() if source == FeatureSource.INTERACTION else []
-        if load == set() and not required:
-            return None
+    def __init__(self, config: RunConfig, source: Source) -> None:
+        self.source = source
+        self.filtered_pairs = torch.empty(2, 0, dtype=torch.long)  # users have these, though no split does
+        super().__init__(config)
 
-        filtered_on = [*(self.config["val_interval"] or {}), *(self.config["threshold"] or {})]
-
-        def wanted(field: str) -> bool:
-            return field in (*required, *filtered_on) or (
-                (load is None or field in load) and field not in (unload or ())
-            )
-
-        table, types = read_atomic(filepath, self.config, wanted)
-        for field in required:
-            if field not in table:
-                raise RunError(f"{filepath} has no column {field!r}{self._advice_on_missing(field)}")
-        for field in [field for field in (self.uid_field, self.iid_field) if field in table]:
-            if types[field] != FeatureType.TOKEN:
-                raise RunError(f"{filepath}: column {field!r} holds ids, so it must be '{field}:token'")
-            table = self._drop_rows(table, table[field].isna(), f"of {Path(filepath).name} without {field}")
-        if self.time_field in table:
-            table = self._in_time_order(table, filepath, types[self.time_field])
-        for field, kind in types.items():
-            table[field] = self._declare(field, kind, source, table[field])
-        return Table(table.reset_index(drop=True))
-
-    def _required_fields(self) -> list[str]:
-        return [self.uid_field, self.iid_field, *([self.time_field] if self.config.splits_by_time else [])]
-
-    def _advice_on_missing(self, field: str) -> str:
-        if field == self.time_field:
-            return ": name it with --TIME_FIELD, or hold out at random with --eval_args.order=RO"
-        option = "USER_ID_FIELD" if field == self.uid_field else "ITEM_ID_FIELD"
-        return f" (case matters): name it with --{option}"
-
-    def _in_time_order(self, table: pd.DataFrame, filepath: str, kind: FeatureType) -> pd.DataFrame:
-        """RecBole sorts again after rounding time to float32, but stably, so this order stands."""
-        if kind != FeatureType.FLOAT:
-            raise RunError(f"{filepath}: column {self.time_field!r} must be '{self.time_field}:float'")
-        if self.time_field in self._required_fields() and (missing := table[self.time_field].isna()).any():
-            raise RunError(f"{filepath}, line {missing.idxmax()}: {self.time_field} is empty")
-        return table.sort_values(self.time_field, kind="stable")
-
-    def _declare(
-        self, field: str, kind: FeatureType, source: FeatureSource | str, column: pd.Series
-    ) -> pd.Series:
-        """Record a field as RecBole does, and return its values in the form that RecBole expects."""
-        length = 1
-        if kind in (FeatureType.TOKEN_SEQ, FeatureType.FLOAT_SEQ):
-            dtype = str if kind == FeatureType.TOKEN_SEQ else float
-            limit = (self.config["seq_len"] or {}).get(field)
-            parts = column.fillna("").str.split(self.config["seq_separator"])
-            column = parts.map(lambda values: np.array([value for value in values if value][:limit], dtype))
-            length = max(map(len, column))
-        if kind in (FeatureType.FLOAT, FeatureType.FLOAT_SEQ):
-            self.field2bucketnum[field] = 2
-        self.set_field_property(field, kind, source, length)
-        return column.astype(float) if kind == FeatureType.FLOAT else column
+    def _load_data(self, token: str, dataset_path: str) -> None:
+        stem = self.source.stem
+        if stem:
+            super()._load_data(stem.name, str(stem.parent))
+        else:
+            self._load_inter_feat(token, dataset_path)
+            self.user_feat = self.item_feat = None
+            self.field2source |= {
+                self.uid_field: FeatureSource.USER_ID,
+                self.iid_field: FeatureSource.ITEM_ID,
+            }
 
     def _load_inter_feat(self, token: str, dataset_path: str) -> None:
-        super()._load_inter_feat(token, dataset_path)
+        reader = FieldReader(self.config, "inter")
+        parts = [reader.read(table, self.source.columns) for table in self.source.tables]
+        self.inter_feat = self._declared(
+            pd.concat(parts, ignore_index=True), reader, FeatureSource.INTERACTION
+        )
+        if self.inter_feat.empty:
+            raise RunError(f"{self.source.name} has no rows with both a user and an item")
         if self.benchmark_filename_list:  # given splits skip all filters, but must not leak either
-            file_of_row = np.repeat(np.arange(len(self.file_size_list)), self.file_size_list)
+            file_of_row = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
             self._drop_repeats(keep="first")
             self.file_size_list = np.bincount(file_of_row[self.inter_feat.index], minlength=3).tolist()
 
-    def _reset_index(self) -> None:
+    def _load_feat(self, filepath: str, source: FeatureSource | str) -> pd.DataFrame | None:
+        reader = FieldReader(self.config, getattr(source, "value", source))
+        if not reader.listed:
+            return None
+        rows = reader.read(File(Path(filepath), filepath, self.config["encoding"]))
+        return self._declared(rows, reader, source)
+
+    def _declared(self, rows: pd.DataFrame, reader: FieldReader, source: FeatureSource | str) -> Table:
+        """Record the fields as RecBole does."""
+        for field, kind in reader.types.items():
+            is_sequence = kind in (FeatureType.TOKEN_SEQ, FeatureType.FLOAT_SEQ)
+            self.set_field_property(field, kind, source, max(map(len, rows[field])) if is_sequence else 1)
+            if kind in (FeatureType.FLOAT, FeatureType.FLOAT_SEQ):
+                self.field2bucketnum[field] = 2
+        return Table(rows)
+
+    def _data_processing(self) -> None:
+        self._filtered = pd.DataFrame()
+        super()._data_processing()
+        if len(self._filtered):
+            ids = [
+                self._filtered[field].astype(object).map(self.field2token_id[field]) for field in self._pair
+            ]
+            self.filtered_pairs = torch.tensor(pd.concat(ids, axis=1).dropna().to_numpy(np.int64).T)
+        del self._filtered
+
+    @property
+    def _pair(self) -> list[str]:
+        return [self.uid_field, self.iid_field]
+
+    def _data_filtering(self) -> None:
+        self._drop_repeats(keep=self.config["rm_dup_inter"] or "first")
+        pairs = self.inter_feat[self._pair]
+        self._counting(self._filter_by_field_value, "outside val_interval")
+        if len(self.inter_feat) < len(pairs):
+            self._filtered = pairs[~pairs.index.isin(self.inter_feat.index)]
+        if self.user_feat is not None or self.item_feat is not None:
+            self._counting(self._filter_inter_by_user_or_item, "of users or items that have no features")
+        self._counting(self._filter_by_inter_num, "of users or items outside their inter_num_interval")
+        self._reset_index()
+
+    def _counting(self, step: Callable[[], None], reason: str) -> None:
+        before = len(self.inter_feat)
+        step()
         if self.inter_feat.empty:
             raise RunError(
-                f"{self.config.inter_file} has no rows, or none that is complete and passes the filters"
+                f"the filters leave nothing of {self.source.name}: its last {before:,} rows are {reason}"
             )
-        super()._reset_index()
+        if dropped := before - len(self.inter_feat):
+            logger.warning(f"dropped {dropped:,} rows {reason}")
 
-    def _remove_duplication(self) -> None:
-        self._drop_repeats(keep=self.config["rm_dup_inter"] or "first")
+    def _keep(self, rows: np.ndarray) -> None:
+        self.inter_feat = Table(self.inter_feat[rows])
 
     def _drop_repeats(self, keep: str) -> None:
-        repeats = self.inter_feat.duplicated([self.uid_field, self.iid_field], keep=keep)
-        self.inter_feat = Table(self._drop_rows(self.inter_feat, repeats, "that repeat a user-item pair"))
+        def drop() -> None:
+            self._keep(~self.inter_feat.duplicated(self._pair, keep=keep).to_numpy())
 
-    @staticmethod
-    def _drop_rows(table: pd.DataFrame, dropped: pd.Series, reason: str) -> pd.DataFrame:
-        if dropped.any():
-            logger.warning(f"dropped {dropped.sum():,} rows {reason}")
-        return table[~dropped]
+        self._counting(drop, "that repeat a user-item pair")
+
+    def _filter_by_inter_num(self) -> None:
+        """RecBole's rounds of dropping users and items, on arrays."""
+        sides = {}
+        for side, field in zip(("user", "item"), self._pair, strict=True):
+            if intervals := self._parse_intervals_str(self.config[f"{side}_inter_num_interval"]):
+                sides[side] = (field, intervals, self.inter_feat[field].astype("category").array)
+        banned = {side: np.zeros(len(ids.categories), bool) for side, (_, _, ids) in sides.items()}
+        rows = np.arange(len(self.inter_feat))
+        while True:
+            dropped = np.zeros(len(rows), bool)
+            for side, (_, intervals, ids) in sides.items():
+                codes = ids.codes[rows]
+                counts = np.bincount(codes, minlength=len(ids.categories))
+                banned[side] |= (counts > 0) & ~self._within_intervals(counts, intervals)
+                dropped |= banned[side][codes]
+            if not dropped.any():
+                break
+            rows = rows[~dropped]
+        self.inter_feat = Table(self.inter_feat.take(rows))
+        for side, (field, intervals, ids) in sides.items():
+            if (features := getattr(self, f"{side}_feat")) is not None:
+                kept = ~features[field].isin(ids.categories[banned[side]])
+                if intervals[0][1] > 0:
+                    kept &= features[field].isin(self.inter_feat[field].unique())
+                setattr(self, f"{side}_feat", Table(features[kept]))
+
+    def _change_feat_format(self) -> None:
+        times = self.inter_feat.get(self.time_field)
+        super()._change_feat_format()
+        if times is not None and times.dtype == float:  # RecBole rounds to float32
+            self.inter_feat[self.time_field] = torch.tensor(times.to_numpy())
 
     def build(self) -> list[Dataset]:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.config["eval_seed"])
             return super().build()
+
+    def sort(self, by: str, ascending: bool = True) -> None:
+        if by != self.time_field or not ascending:  # the rows were read in order of time
+            super().sort(by, ascending)
+
+    def leave_one_out(self, group_by: str, leave_one_mode: str) -> list[Dataset]:
+        held_out = 2 if leave_one_mode == "valid_and_test" else 1
+        return self._split_groups(group_by, lambda size: [max(size - held_out, 1), max(size - 1, 1)])
+
+    def split_by_ratio(self, ratios: list[float], group_by: str | None = None) -> list[Dataset]:
+        shares = [ratio / sum(ratios) for ratio in ratios]
+        return self._split_groups(group_by, lambda size: self._calcu_split_ids(size, shares))
+
+    def _split_groups(self, field: str | None, starts: Callable[[int], list[int]]) -> list[Dataset]:
+        """`starts` says where validation and test begin in a group of so many rows."""
+        groups = pd.factorize(self.inter_feat[field].numpy())[0] if field else np.zeros(len(self), int)
+        order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
+        distinct_sizes, size_of_group = np.unique(sizes, return_inverse=True)
+        cuts = np.array([starts(size) for size in distinct_sizes])[size_of_group]
+        lengths = np.diff(np.column_stack([np.zeros_like(sizes), cuts, sizes]))
+        part_of_row = np.repeat(np.tile(np.arange(3), len(sizes)), lengths.ravel())
+        self._drop_unused_col()
+        parts = [torch.from_numpy(order[part_of_row == part]) for part in range(3)]
+        return [
+            self.copy(Interaction({key: self.inter_feat[key][rows] for key in self.inter_feat}))
+            for rows in parts
+        ]

@@ -2,17 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
-from urllib.error import URLError
 
 import numpy as np
 import scipy.sparse
 from recbole.data.dataset import Dataset
-
-from recbole_sancf.bridge.config import RunConfig
-from recbole_sancf.errors import RunError
 
 
 class Splits(NamedTuple):
@@ -29,6 +23,13 @@ class Splits(NamedTuple):
         sizes = {name: len(part) for name, part in self._asdict().items()}
         return {"users": self.train.user_num - 1, "items": self.train.item_num - 1, **sizes}
 
+    def known_pairs(self) -> scipy.sparse.csr_array:
+        """Every item that each user has, in any part or in a row that `val_interval` dropped."""
+        known = sum(map(pair_matrix, self[1:]), pair_matrix(self.train))
+        if (filtered := getattr(self.train, "filtered_pairs", None)) is not None:
+            known += scipy.sparse.csr_array((np.ones(filtered.shape[1], bool), filtered.numpy()), known.shape)
+        return known
+
     def fingerprint(self) -> str:
         """A hash of which pairs lie in which part."""
         digest = hashlib.sha256(json.dumps(self.ids()).encode())
@@ -42,23 +43,3 @@ def pair_matrix(part: Dataset) -> scipy.sparse.csr_array:
     """A users x items matrix that is True at each pair of the part."""
     pairs = tuple(part.inter_feat[field].numpy() for field in (part.uid_field, part.iid_field))
     return scipy.sparse.csr_array((np.ones(len(part), bool), pairs), shape=(part.user_num, part.item_num))
-
-
-@contextmanager
-def explaining_data_errors(config: RunConfig) -> Iterator[None]:
-    """RecBole reports bad data with plain exceptions that seldom name the dataset."""
-    file = config.inter_file
-    try:
-        yield
-    except RunError:
-        raise
-    except URLError as error:
-        raise RunError(
-            f"cannot download {config['dataset']} ({error.reason}): put its file at {file}"
-        ) from error
-    except (ValueError, KeyError, NotImplementedError) as error:
-        if not file.exists() and not config["benchmark_filename"]:
-            raise RunError(
-                f"dataset {config['dataset']!r} not found: there is no {file} (see --data_path)"
-            ) from error
-        raise RunError(f"cannot use {file}: {type(error).__name__}: {error}") from error

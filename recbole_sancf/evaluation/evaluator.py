@@ -12,7 +12,7 @@ from recbole.model.abstract_recommender import GeneralRecommender
 from recbole_sancf.data.splits import Splits, pair_matrix
 from recbole_sancf.evaluation.candidates import Candidates
 from recbole_sancf.evaluation.ranking import rank
-from recbole_sancf.evaluation.scoring import Scorer
+from recbole_sancf.evaluation.scoring import Scorer, scoring
 
 
 class HeldOut:
@@ -32,16 +32,12 @@ class HeldOut:
         mode = self.config["eval_args"]["mode"][self.phase]
         return Candidates.draw(held_out, train + valid + test, mode, self.config["eval_seed"])
 
-    @torch.no_grad()
     def collect(self, model: GeneralRecommender, progress: bool = False) -> DataStruct:
         """Rank with the model, and return what RecBole's metrics are computed from."""
         config, device, needs = self.config, self.config["device"], Register(self.config).need
-        model.eval()
         scorer = Scorer(model, self.dataset, device, config["eval_batch_size"])
         k, seed = max(config["topk"]), config["eval_seed"]
-        # A model that scores with noise gets the same noise on every pass, and training never feels it.
-        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-            torch.manual_seed(seed)
+        with scoring(scorer, seed):
             ranking = rank(
                 scorer, self.candidates, k, seed, rank_sums=needs("rec.meanrank"), progress=progress
             )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from pandas.util import hash_array
+from scipy.sparse import csr_array
 from scipy.stats import rankdata
 from torch import Tensor
 from tqdm import tqdm
@@ -37,7 +38,7 @@ def rank(
     else:
         n_candidates = np.diff(candidates.sampled.indptr)
     width = n_items if candidates.sampled is None or scorer.prefers_rows else n_candidates.max()
-    step = max(1, max(_SCORES_PER_BATCH, scorer.batch_size) // width)
+    step = _users_per_batch(scorer, width)
 
     tops, sums = [], []
     for start in tqdm(range(0, n_users, step), "ranking", leave=False, disable=not progress):
@@ -51,10 +52,31 @@ def rank(
     return Ranking(np.concatenate(tops), np.concatenate(sums) if rank_sums else None, n_candidates)
 
 
+def best_unseen(
+    scorer: Scorer, users: np.ndarray, seen: csr_array, k: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The items (users, k) and their scores, padded with item 0 where a user has fewer left."""
+    step = _users_per_batch(scorer, seen.shape[1])
+    tops, top_scores = [], []
+    for batch in np.split(users, range(step, len(users), step)):
+        items, scores = _score_rows(scorer, batch, seen[batch])
+        tops.append(top_items(batch, items, scores, k, seed))
+        top_scores.append(scores.gather(1, torch.from_numpy(tops[-1]).to(scores.device)).cpu().numpy())
+    return np.concatenate(tops), np.concatenate(top_scores)
+
+
+def _users_per_batch(scorer: Scorer, scores_per_user: int) -> int:
+    return max(1, max(_SCORES_PER_BATCH, scorer.batch_size) // scores_per_user)
+
+
 def _score_all(scorer: Scorer, candidates: Candidates, batch: slice) -> tuple[np.ndarray, Tensor]:
-    scores = _above_excluded(scorer.rows(candidates.users[batch]))
+    return _score_rows(scorer, candidates.users[batch], candidates.other_items[batch])
+
+
+def _score_rows(scorer: Scorer, users: np.ndarray, excluded: csr_array) -> tuple[np.ndarray, Tensor]:
+    scores = _above_excluded(scorer.rows(users))
     scores[:, 0] = -torch.inf
-    scores[candidates.other_items[batch].nonzero()] = -torch.inf
+    scores[excluded.nonzero()] = -torch.inf
     return np.broadcast_to(np.arange(scores.shape[1]), scores.shape), scores
 
 

@@ -1,5 +1,8 @@
 """Asks any RecBole general model for scores, by pair or by whole row."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import torch
 from recbole.data.dataset import Dataset
@@ -43,6 +46,18 @@ class Scorer:
     def _input(self, ids: dict[str, np.ndarray]) -> Interaction:
         tensors = {field: torch.as_tensor(values, dtype=torch.long) for field, values in ids.items()}
         return self.dataset.join(Interaction(tensors)).to(self.device)
+
+
+@contextmanager
+def scoring(scorer: Scorer, seed: int) -> Iterator[None]:
+    """A model that scores with noise gets the same noise on every pass, and training never feels it."""
+    scorer.model.eval()
+    with (
+        torch.no_grad(),
+        torch.random.fork_rng(devices=[scorer.device] if scorer.device.type == "cuda" else []),
+    ):
+        torch.manual_seed(seed)
+        yield
 
 
 def _floating(scores: Tensor) -> Tensor:

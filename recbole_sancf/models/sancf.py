@@ -9,6 +9,8 @@ from recbole_sancf.models.base import PairScorer
 from recbole_sancf.nn.attention import AttentiveOutput
 from recbole_sancf.nn.stack import LayerStack
 
+_MAX_LAYER_WEIGHTS = 10**9  # with gradients and Adam's state, 16 GB
+
 
 class SANCF(PairScorer):
     """An MLP on [p; q] whose output layer also sees a self-attentive summary of all hidden layers."""
@@ -17,6 +19,11 @@ class SANCF(PairScorer):
     def check_options(cls, config: Config) -> None:
         if (depth := config["n_layers"]) < 2:
             raise RunError(f"n_layers counts the output layer, so it must be at least 2, not {depth}")
+        if (weights := (depth - 1) * (2 * config["embedding_size"]) ** 2) > _MAX_LAYER_WEIGHTS:
+            raise RunError(
+                f"n_layers={depth} and embedding_size={config['embedding_size']} make {weights:,} layer "
+                f"weights, and the limit is {_MAX_LAYER_WEIGHTS:,}"
+            )
 
     def build(self, config: Config) -> None:
         size, depth = config["embedding_size"], config["n_layers"]

@@ -43,7 +43,7 @@ class NegativeSampler:
     """Draws items that a user has no training row for. It knows nothing of what is held out."""
 
     def __init__(self, config: Config, train: Dataset) -> None:
-        self.rng = np.random.default_rng(config["seed"])
+        self.generator = np.random.default_rng(config["seed"])
         self.own = pair_matrix(train)
         args = config["train_neg_sample_args"]
         self.cumulative_weights = None
@@ -68,6 +68,6 @@ class NegativeSampler:
 
     def _draw(self, count: int) -> np.ndarray:
         if self.cumulative_weights is None:
-            return self.rng.integers(1, self.own.shape[1], count)
-        points = self.rng.random(count) * self.cumulative_weights[-1]
+            return self.generator.integers(1, self.own.shape[1], count)
+        points = self.generator.random(count) * self.cumulative_weights[-1]
         return np.searchsorted(self.cumulative_weights, points, side="right")

@@ -1,85 +1,144 @@
 """The files of one run."""
 
+import io
 import json
-import os
+import pickle
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
+from zipfile import BadZipFile, ZipFile
 
-import pandas as pd
+import filelock
 import torch
 import yaml
 from recbole.config import Config
 
 from recbole_sancf.errors import RunError
+from recbole_sancf.files import PARTIAL_SUFFIX, replacing
 
 FORMAT_VERSION = 1
-# A spreadsheet runs a cell that starts with one of these. The apostrophe is here to keep escaping reversible.
-_FORMULA_START = r"^(?=[=+\-@\t\r'])"
 
 
 class RunFolder:
-    def __init__(self, config: Config) -> None:
-        stamp = f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
-        name = f"{config['model']}-{Path(config['dataset']).name}-{stamp}"
-        self.path = Path(config["output_dir"] or Path(config["checkpoint_dir"], name)).expanduser()
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser()
         self.config_file = self.path / "config.yaml"
         self.log_file = self.path / "train.log"
+        self.data_file = self.path / "data.pth"
         self.checkpoint_file = self.path / "checkpoint.pth"
         self.stock_checkpoint_file = self.path / "recbole.pth"
         self.result_file = self.path / "result.json"
         self.per_user_file = self.path / "per_user.csv"
         self.tensorboard_dir = self.path / "tensorboard"
-        for entry in vars(self).values():
-            if entry != self.path and entry.exists():
-                raise RunError(f"{self.path} already holds {entry.name}: choose another output_dir")
-        self.created, self.is_new = False, not self.path.exists()
+        self.atomic_dir = self.path / "atomic"
 
-    def close(self) -> None:
-        """A run that ends before its first checkpoint has nothing to keep, and must not block a retry."""
-        if self.created and not self.checkpoint_file.exists():
-            shutil.rmtree(self.tensorboard_dir, ignore_errors=True)
-            for file in (self.config_file, self.log_file):
-                file.unlink(missing_ok=True)
-            if self.is_new:
-                with suppress(OSError):  # not empty
-                    self.path.rmdir()
+    @classmethod
+    def for_new_run(cls, config: Config) -> "RunFolder":
+        stamp = f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+        name = f"{config['model']}-{config['dataset']}-{stamp}"
+        return cls(Path(config["output_dir"] or Path(config["checkpoint_dir"], name)))
 
-    def create(self, options: dict[str, Any]) -> None:
+    @property
+    def entries(self) -> list[Path]:
+        return [entry for entry in vars(self).values() if entry != self.path]
+
+    @contextmanager
+    def created(self, options: dict[str, Any]) -> Iterator[None]:
+        """A run that fails before its first checkpoint has nothing to keep, and must not block a retry."""
+        self._refuse_another_run()
+        new_folders = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
         self.path.mkdir(parents=True, exist_ok=True)
-        with self.config_file.open("x", encoding="utf-8") as file:  # of two runs at once, one fails here
-            self.created = True
-            yaml.safe_dump(options, file, sort_keys=False, allow_unicode=True)
+        try:
+            with self.locked():
+                self._refuse_another_run()  # one may have come and gone since
+                try:
+                    with replacing(self.config_file) as file:
+                        yaml.safe_dump(options, file, sort_keys=False, allow_unicode=True, encoding="utf-8")
+                    yield
+                except Exception:
+                    if not self.checkpoint_file.exists():
+                        for entry in filter(Path.exists, self.entries):
+                            shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+                    raise
+        except Exception:
+            for folder in new_folders:
+                with suppress(OSError):  # not empty
+                    folder.rmdir()
+            raise
 
-    def save_checkpoint(self, **contents: Any) -> None:
-        with _replacing(self.checkpoint_file) as file:
-            torch.save({"format_version": FORMAT_VERSION, **contents}, file)
+    def _refuse_another_run(self) -> None:
+        for entry in filter(Path.exists, self.entries):
+            unfinished = self.log_file.exists() and not self.result_file.exists()
+            advice = f", or continue that run with --resume={self.path}" if unfinished else ""
+            raise RunError(f"{self.path} already holds {entry.name}: choose another output_dir{advice}")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system frees the lock when its process ends, however that happens."""
+        lock = filelock.FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout as error:
+            raise RunError(f"{self.path} is in use by another run") from error
+        try:
+            for entry in self.entries:  # what a killed run was writing
+                for partial in self.path.glob(f"{entry.name}.*{PARTIAL_SUFFIX}"):
+                    partial.unlink()
+            yield
+        finally:
+            if self.result_file.exists() or not self.config_file.exists():  # nothing is left to guard
+                with suppress(OSError):
+                    Path(lock.lock_file).unlink()
+            lock.release()
+
+    def read_options(self) -> dict[str, Any]:
+        if not self.config_file.is_file():
+            raise RunError(f"{self.path} is no run folder: it has no {self.config_file.name}")
+        try:
+            options = yaml.safe_load(self.config_file.read_bytes())
+        except yaml.YAMLError as error:
+            raise RunError(f"{self.config_file} is damaged: {error}") from error
+        if not isinstance(options, dict) or not {"model", "dataset", "protocol", "eval_args"} <= set(options):
+            raise RunError(f"{self.config_file} is damaged, or is not the configuration of a run")
+        return options
 
     def save_result(self, result: dict[str, Any]) -> None:
-        with _replacing(self.result_file) as file:
+        with replacing(self.result_file) as file:
             file.write(json.dumps(result, indent=2).encode())
 
-    def save_per_user(self, table: pd.DataFrame) -> None:
-        ids = {
-            name: table[name].str.replace(_FORMULA_START, "'", regex=True) for name in ("user_id", "item_id")
-        }
-        with _replacing(self.per_user_file) as file:
-            table.assign(**ids).to_csv(file, index=False)
+    def read_result(self) -> dict[str, Any]:
+        if not self.result_file.exists():
+            raise RunError(f"the run in {self.path} is not finished: continue it with --resume={self.path}")
+        try:
+            return json.loads(self.result_file.read_bytes())
+        except ValueError as error:
+            raise RunError(f"{self.result_file} is damaged: {error}") from error
 
 
-@contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Write a file whole or not at all."""
-    partial = path.with_name(f"{path.name}.partial")
+def save_tensors(path: Path, contents: dict[str, Any]) -> None:
+    buffer = io.BytesIO()  # torch would hide the cause of a failed write
+    torch.save({"format_version": FORMAT_VERSION, **contents}, buffer)
+    with replacing(path) as file:
+        file.write(buffer.getbuffer())
+
+
+def read_tensors(path: Path) -> dict[str, Any]:
+    """Runs no code, whoever wrote the file."""
     try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+        with path.open("rb") as file:
+            if ZipFile(file).testzip():  # torch skips the checksums
+                raise BadZipFile
+            file.seek(0)
+            contents = torch.load(file, map_location="cpu", weights_only=True)
+        version = contents["format_version"]
+    except FileNotFoundError as error:
+        raise RunError(f"{path.parent} has no {path.name}") from error
+    except (BadZipFile, pickle.UnpicklingError, RuntimeError, LookupError, TypeError, ValueError) as error:
+        raise RunError(f"{path} is damaged, or holds more than tensors and plain values") from error
+    if version != FORMAT_VERSION:
+        raise RunError(f"{path} has format {version}, and this release reads {FORMAT_VERSION}: upgrade it")
+    return contents

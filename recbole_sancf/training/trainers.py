@@ -1,58 +1,132 @@
 """Thin layers over the trainer that RecBole picks for a model."""
 
+import io
 import logging
 import math
-from copy import deepcopy
+from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from recbole.config import Config
 from recbole.evaluator import DataStruct
-from recbole.model.abstract_recommender import AbstractRecommender
 from recbole.trainer import NCLTrainer, PretrainTrainer, Trainer
 from recbole.utils import get_trainer
 
+from recbole_sancf.bridge.config import RunConfig
+from recbole_sancf.bridge.repairs import quiet_trainers
 from recbole_sancf.data.splits import Splits
 from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.evaluator import HeldOut
 from recbole_sancf.evaluation.metrics import averages
-from recbole_sancf.training.folder import RunFolder
+from recbole_sancf.files import replacing
+from recbole_sancf.training.curves import Curves
+from recbole_sancf.training.folder import RunFolder, save_tensors
+from recbole_sancf.training.state import ModelState, RandomState, State, repeatable
 
 logger = logging.getLogger(__name__)
+_PROGRESS = ("history", "best_epoch", "best_valid_score", "best_valid_result", "cur_step")
+
+
+class Loaders(NamedTuple):
+    train: Any
+    valid: Any
+    test: Any
 
 
 class RecordingTrainer(Trainer):
-    """Trains and evaluates exactly as RecBole does, and keeps a record of it."""
+    """Trains and evaluates exactly as RecBole does, and can go on from the end of any epoch."""
 
     eval_step: int
+    start_epoch: int
     cur_step: int  # validations since the best one
     best_valid_score: float
     best_valid_result: dict[str, float] | None
 
-    def __init__(self, config: Config, model: AbstractRecommender, splits: Splits, folder: RunFolder) -> None:
-        super().__init__(config, model)
-        self.splits, self.folder = splits, folder
-        self.saved_model_file = str(folder.stock_checkpoint_file)
+    def __init__(
+        self, config: RunConfig, state: ModelState, loaders: Loaders, splits: Splits, folder: RunFolder
+    ) -> None:
+        with quiet_trainers(Curves(folder.tensorboard_dir)):
+            super().__init__(config, state.model)
+        self.state, self.loaders, self.splits, self.folder = state, loaders, splits, folder
+        self.random = RandomState(self.device, loaders)
+        self.optimizers = [value for value in vars(self).values() if isinstance(value, torch.optim.Optimizer)]
         self.eval_step = min(self.eval_step, self.epochs)  # closed-form models have a single epoch
         self.history: list[dict[str, Any]] = []
         self.best_epoch: int | None = None
+        self.best: State | None = None
+        self.is_trained = False
         self.collected = DataStruct()  # what the latest evaluation computed its metrics from
         self._stock_metrics, self.evaluator.evaluate = self.evaluator.evaluate, self._keep_collected
 
     @classmethod
-    def for_model(cls, config: Config) -> type:
+    def for_model(cls, config: RunConfig) -> type:
         return type(cls.__name__, (cls, get_trainer(config["MODEL_TYPE"], config["model"])), {})
+
+    def train_to_end(self) -> None:
+        if not self.is_trained:
+            exactly = self.config["reproducibility"] and self.device.type == "cpu"
+            with quiet_trainers(self.tensorboard), repeatable(exactly):
+                self.fit(*self.loaders[:2], verbose=False, show_progress=self.config.shows_progress)
+            if not self.best:
+                self._keep_as_best()
+            self.is_trained = True
+            self._save_progress()
+
+    def test(self) -> dict[str, float]:
+        if self.best:
+            self.state.load(self.best, self.device)
+        with quiet_trainers(self.tensorboard):
+            return self.evaluate(
+                self.loaders.test, load_best_model=False, show_progress=self.config.shows_progress
+            )
+
+    def _save_progress(self) -> None:
+        """One file holds the best weights and the way on, so that no crash can set them apart."""
+        training = None
+        if not self.is_trained:
+            optimizers = [optimizer.state_dict() for optimizer in self.optimizers]
+            training = {"model": self.state.for_training(), "optimizers": optimizers}
+        checkpoint = {
+            "model": self.config["model"],
+            "epoch": self.best_epoch or len(self.history),
+            **(self.best or self.state.for_scoring()),
+            **self.splits.ids(),
+            "progress": {name: getattr(self, name) for name in _PROGRESS},
+            "random": self.random.capture(),
+            "training": training,
+        }
+        save_tensors(self.folder.checkpoint_file, checkpoint)
+
+    def restore(self, checkpoint: State) -> None:
+        for name in _PROGRESS:
+            setattr(self, name, checkpoint["progress"][name])
+        self.start_epoch, self.is_trained = len(self.history), checkpoint["training"] is None
+        if self.best_epoch:
+            self.best = {key: checkpoint[key] for key in ("state_dict", "attributes", "arrays")}
+        if training := checkpoint["training"]:
+            self.state.load(training["model"], self.device)
+            for optimizer, stored in zip(self.optimizers, training["optimizers"], strict=True):
+                optimizer.load_state_dict(stored)
+        self.random.load(checkpoint["random"])
+
+    def _keep_as_best(self) -> None:
+        self.best, self.best_epoch = self.state.for_scoring(), len(self.history)
 
     def _keep_collected(self, collected: DataStruct) -> dict[str, float]:
         self.collected = collected
         return {name: float(value) for name, value in self._stock_metrics(collected).items()}
 
     def _train_epoch(self, train_data: Any, epoch_idx: int, **kwargs: Any) -> Any:
+        if epoch_idx > self.start_epoch:  # only now has `fit` done all that follows the epoch before
+            self._save_progress()
         start = perf_counter()
         losses = super()._train_epoch(train_data, epoch_idx, **kwargs)
         seconds = perf_counter() - start
         loss = (sum(losses) if isinstance(losses, tuple) else losses) / len(train_data)
+        if not math.isfinite(loss):
+            raise self._diverged("the loss became infinite")
+        if not all(weights.isfinite().all() for weights in self.model.parameters()):
+            raise self._diverged("a weight became NaN or infinite")
         self.history.append({"epoch": epoch_idx + 1, "seconds": seconds, "loss": loss})
         logger.info(
             f"epoch {epoch_idx + 1:>3}  loss {loss:.{self.config['loss_decimal_place']}f}  {seconds:.1f} s"
@@ -67,22 +141,23 @@ class RecordingTrainer(Trainer):
 
     def _check_nan(self, loss: torch.Tensor) -> None:
         if loss.isnan():
-            raise RunError(f"the loss became NaN in epoch {len(self.history) + 1}: try a lower learning_rate")
+            raise self._diverged("the loss became NaN")
 
-    def _save_checkpoint(self, epoch: int, verbose: bool = True, **kwargs: Any) -> None:
-        super()._save_checkpoint(epoch, verbose, **kwargs)
-        self._save_weights(epoch + 1)
+    def _diverged(self, symptom: str) -> RunError:
+        return RunError(f"{symptom} in epoch {len(self.history) + 1}: try a lower learning_rate")
+
+    def _save_checkpoint(self, epoch: int, verbose: bool = True) -> None:
+        super()._save_checkpoint(epoch, verbose=False, saved_model_file=(pickled := io.BytesIO()))
+        self._save_for_recbole(pickled, self.folder.stock_checkpoint_file)
 
     def save_pretrained_model(self, epoch: int, saved_model_file: str) -> None:
-        super().save_pretrained_model(epoch, saved_model_file)
-        self._save_weights(epoch + 1)
+        super().save_pretrained_model(epoch, pickled := io.BytesIO())
+        self._save_for_recbole(pickled, Path(saved_model_file))
 
-    def _save_weights(self, epoch: int) -> None:
-        self.best_epoch = epoch
-        weights = {name: tensor.cpu() for name, tensor in self.model.state_dict().items()}
-        self.folder.save_checkpoint(
-            model=self.config["model"], epoch=epoch, state_dict=weights, **self.splits.ids()
-        )
+    def _save_for_recbole(self, pickled: io.BytesIO, path: Path) -> None:
+        self._keep_as_best()
+        with replacing(path) as file:
+            file.write(pickled.getbuffer())
 
 
 class ProtocolTrainer(RecordingTrainer):
@@ -98,31 +173,21 @@ class ProtocolTrainer(RecordingTrainer):
     def fit(
         self, train_data: Any, valid_data: HeldOut, verbose: bool = False, show_progress: bool = False
     ) -> tuple[float, dict[str, float] | None]:
-        """Train, and leave the model with the weights of its best epoch."""
         if isinstance(self, PretrainTrainer) and self.model.train_stage != "finetune":
             self.epochs, self.eval_step = min(self.epochs, self.pretrain_epochs), 0  # RecBole validates none
         if self.config["train_neg_sample_args"]["dynamic"]:
             train_data.get_model(self.model)
         validates = self.eval_step > 0 and len(valid_data) > 0
-        best_state = None
 
-        for epoch in range(1, self.epochs + 1):
+        for epoch in range(self.start_epoch + 1, self.epochs + 1):
             self._train(train_data, epoch, show_progress)
-            is_last = epoch == self.epochs
-            if validates and epoch % self.eval_step and not is_last:
+            if not validates or (epoch % self.eval_step and epoch < self.epochs):
                 continue
-            if not validates or self._improves(valid_data, epoch, show_progress):
-                self._save_weights(epoch)
-                best_state = (
-                    None if is_last else deepcopy((self.model.state_dict(), self.model.other_parameter()))
-                )
+            if self._improves(valid_data, epoch, show_progress):
+                self._keep_as_best()
             elif self.cur_step >= self.stopping_step:
                 logger.info(f"stopped: {self.valid_metric} has not improved since epoch {self.best_epoch}")
                 break
-
-        if best_state:
-            self.model.load_state_dict(best_state[0])
-            self.model.load_other_parameter(best_state[1])
         return self.best_valid_score, self.best_valid_result
 
     def _train(self, train_data: Any, epoch: int, show_progress: bool) -> None:
@@ -130,8 +195,6 @@ class ProtocolTrainer(RecordingTrainer):
         if isinstance(self, NCLTrainer) and index % self.num_m_step == 0:
             self.model.e_step()
         losses = self._train_epoch(train_data, index, show_progress=show_progress)
-        if not math.isfinite(self.history[-1]["loss"]):
-            raise RunError(f"the loss became infinite in epoch {epoch}: try a lower learning_rate")
         self._add_train_loss_to_tensorboard(index, losses)
         self.wandblogger.log_metrics({"epoch": index, "train_loss": losses, "train_step": index})
 

@@ -5,6 +5,7 @@ from importlib.metadata import version
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 import torch
 from recbole.data.dataset import Dataset
 from recbole.evaluator import DataStruct
@@ -28,8 +29,13 @@ def describe_protocol(config: RunConfig) -> str:
     candidates = {"full": "all items", "labeled": "labelled rows"}.get(mode, negatives)
     candidates += " by popularity" if mode.startswith("pop") else ""
     split = "given split" if config["benchmark_filename"] else split
-    changed = ", changed by your options" if config.given.protocol.get("eval_args", args) != args else ""
+    changed = ", changed by your options" if config.given.presets.get("eval_args", args) != args else ""
     return f"{config['protocol']}{changed} ({split}, {candidates})"
+
+
+def heading(config: RunConfig) -> dict[str, Any]:
+    named = {key: config[key] for key in ("model", "dataset", "protocol", "seed")}
+    return named | {"evaluation": describe_protocol(config)}
 
 
 def count_parameters(model: torch.nn.Module) -> int:
@@ -41,8 +47,7 @@ def summary(
 ) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
-        **{key: config[key] for key in ("model", "dataset", "protocol", "seed")},
-        "evaluation": describe_protocol(config),
+        **heading(config),
         "best_epoch": trainer.best_epoch,
         "best_valid_score": trainer.best_valid_score if trainer.best_valid_result else None,
         "valid_score_bigger": config["valid_metric_bigger"],
@@ -62,7 +67,7 @@ def summary(
     }
 
 
-def per_user_table(config: RunConfig, test: Dataset, collected: DataStruct) -> pd.DataFrame:
+def per_user_table(config: RunConfig, test: Dataset, collected: DataStruct) -> pa.Table:
     """A row for each ranked list, with the user's own ids. Several held-out items share one cell."""
     users, items = (test.inter_feat[field].numpy() for field in (test.uid_field, test.iid_field))
     table = pd.DataFrame(
@@ -74,4 +79,4 @@ def per_user_table(config: RunConfig, test: Dataset, collected: DataStruct) -> p
         table = table.sort_index(kind="stable")
         if not table.index.is_unique:
             table = table.groupby(level=0).agg({"user_id": "first", "item_id": config["seq_separator"].join})
-    return table.assign(**per_user(config, collected))
+    return pa.Table.from_pandas(table.assign(**per_user(config, collected)), preserve_index=False)

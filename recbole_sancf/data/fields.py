@@ -1,0 +1,133 @@
+"""Reads the fields that a configuration asks for from one table."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from recbole.utils import FeatureType
+
+from recbole_sancf.bridge.config import RunConfig
+from recbole_sancf.errors import RunError
+from recbole_sancf.tables import cells
+from recbole_sancf.tables.base import File, Table
+from recbole_sancf.tables.delimited import Layout
+from recbole_sancf.tables.headings import columns_for, name_and_type
+from recbole_sancf.tables.opening import opened
+from recbole_sancf.tables.times import times
+
+logger = logging.getLogger(__name__)
+_OPTIONS = ("USER_ID_FIELD", "ITEM_ID_FIELD", "TIME_FIELD", "RATING_FIELD")
+
+
+class FieldReader:
+    """Reads tables of one kind: `inter`, `user`, `item` or an additional suffix."""
+
+    def __init__(self, config: RunConfig, kind: str) -> None:
+        self.config = config
+        self.option_of = {config[option]: option for option in _OPTIONS}
+        self.user, self.item, self.time = (config[option] for option in _OPTIONS[:3])
+        self.ids = {"inter": [self.user, self.item], "user": [self.user], "item": [self.item]}.get(kind, [])
+        self.needs_time = kind == "inter" and config.splits_by_time
+        self.required = [*self.ids, self.time] if self.needs_time else self.ids
+        self.listed = "*" if config["load_col"] is None else config["load_col"].get(kind) or []
+        self.unlisted = (config["unload_col"] or {}).get(kind) or []
+        self.types: dict[str, FeatureType] = {}  # of the fields read so far
+
+    def read(self, source: File | pd.DataFrame, columns: list[str] | None = None) -> pd.DataFrame:
+        """The rows that have their ids, indexed by position, and in order of time if that is read."""
+        with opened(source, Layout(self.config["field_separator"], self._is_header, columns)) as table:
+            positions = self._positions(table)
+            distinct = sorted(set(positions.values()))
+            read = dict(zip(distinct, map(cells.tidy, table.read(distinct)), strict=True))
+            complete = self._complete(table.name, {field: read[at] for field, at in positions.items()})
+            values, order = {}, None
+            for field, position in positions.items():
+                name, declared = name_and_type(table.headings[position])
+                kind = self.types[field] = self._type(field, declared, table.name)
+                column = read[position] if complete.all() else read[position].filter(complete)
+                try:
+                    if field == self.time:
+                        values[field], order = self._times(column)
+                    else:
+                        values[field] = self._values(field, kind, column)
+                except cells.CellError as error:
+                    row = np.flatnonzero(complete)[error.row]
+                    raise RunError(f"{table.name}, {table.place(row)}: {name} {error.problem}") from error
+        rows = pd.DataFrame(values)
+        return rows if order is None else rows.take(order)
+
+    def _is_header(self, row: list[str]) -> bool:
+        is_atomic = len(row) > 1 and all(name_and_type(cell)[1] for cell in row[:2])
+        return is_atomic or (len(row) > 1 and all(columns_for(field, row) for field in self.ids))
+
+    def _positions(self, table: Table) -> dict[str, int]:
+        names = [name_and_type(heading)[0] for heading in table.headings]
+        filtered_on = [*(self.config["val_interval"] or {}), *(self.config["threshold"] or {})]
+        listed = [] if self.listed == "*" else [field for field in self.listed if field not in self.unlisted]
+        positions = {}
+        for field in [*self.required, *filtered_on, *listed]:
+            found = columns_for(field, table.headings, usual_names=field in self.option_of)
+            choose = f"--{self.option_of[field]}" if field in self.option_of else "its exact name"
+            if len(found) > 1:
+                rivals = " and ".join(repr(names[position]) for position in found)
+                raise RunError(f"{table.name}: {rivals} could each be {field}: choose one with {choose}")
+            if found:
+                positions[field] = found[0]
+            elif field in self.required:
+                advice = (
+                    "hold out at random with --eval_args.order=RO"
+                    if field == self.time
+                    else "with --columns if the file has no header"
+                )
+                raise RunError(
+                    f"{table.name} has no column {field!r} among {[name[:30] for name in names[:20]]}: "
+                    f"name it with {choose}, or {advice}"
+                )
+        if len({positions[field] for field in self.required}) < len(self.required):
+            raise RunError(f"{table.name}: {', '.join(self.required)} must be different columns")
+        if self.listed == "*":
+            rest = {name: at for at, name in enumerate(names) if name and at not in positions.values()}
+            positions = {name: at for name, at in rest.items() if name not in self.unlisted} | positions
+        return dict(sorted(positions.items(), key=lambda item: item[1]))
+
+    def _complete(self, name: str, columns: dict[str, pa.ChunkedArray]) -> np.ndarray:
+        present = {field: column.is_valid().to_numpy() for field, column in columns.items()}
+        is_row = np.logical_or.reduce(list(present.values()))
+        for field in self.ids:
+            if lacking := np.count_nonzero(is_row & ~present[field]):
+                logger.warning(f"dropped {lacking:,} rows of {name} without {field}")
+            is_row &= present[field]
+        return is_row
+
+    def _type(self, field: str, declared: str | None, name: str) -> FeatureType:
+        if field in self.ids and declared not in (None, "token"):
+            raise RunError(f"{name}: column {field!r} holds ids, so it must be '{field}:token'")
+        if field == self.time:
+            return FeatureType.FLOAT
+        intervals = [
+            key for key, value in (self.config["val_interval"] or {}).items() if isinstance(value, str)
+        ]
+        numeric = [
+            self.config["RATING_FIELD"],
+            self.config["LABEL_FIELD"],
+            *self.config["numerical_features"],
+        ]
+        is_number = field in [*numeric, *intervals, *(self.config["threshold"] or {})]
+        return FeatureType(declared or ("float" if is_number else "token"))
+
+    def _times(self, column: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
+        if self.needs_time and column.null_count:
+            raise cells.CellError(column.is_null().index(True).as_py(), "is empty")
+        return times(column, self.config["time_format"])
+
+    def _values(self, field: str, kind: FeatureType, column: pa.ChunkedArray) -> Any:
+        if kind == FeatureType.TOKEN:
+            return cells.ids(column)
+        if kind == FeatureType.FLOAT:
+            return cells.numbers(column)
+        dtype = str if kind == FeatureType.TOKEN_SEQ else float
+        limit = (self.config["seq_len"] or {}).get(field)
+        parts = column.to_pandas().fillna("").str.split(self.config["seq_separator"])
+        return parts.map(lambda values: np.array([value for value in values if value][:limit], dtype))

@@ -1,0 +1,37 @@
+"""Writes a file whole or not at all, and limits what an archive may unpack to."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from recbole_sancf.errors import RunError
+
+StrPath = str | os.PathLike[str]
+
+MAX_UNPACKED_BYTES = 50 * 10**9
+PARTIAL_SUFFIX = ".partial"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    partial = path.with_name(f"{path.name}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
+    try:
+        with partial.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise RunError(f"cannot write {path}: {error.strerror or error}") from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def check_unpacked_size(name: object, size: float) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise RunError(
+            f"{name} unpacks to {size / 1e9:,.0f} GB, and the limit is {MAX_UNPACKED_BYTES / 1e9:.0f} GB"
+        )

@@ -1,0 +1,169 @@
+"""A run that has a folder: its result, and its model put to use."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from numbers import Integral
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from recbole.utils import ModelType
+
+from recbole_sancf.bridge.config import RunConfig
+from recbole_sancf.data.loading import Data, describe_change, has_changed, stored_data
+from recbole_sancf.defaults import read_properties
+from recbole_sancf.errors import RunError
+from recbole_sancf.evaluation.recommending import Recommender
+from recbole_sancf.files import StrPath
+from recbole_sancf.runs import results
+from recbole_sancf.runs.log import without_recbole_warnings
+from recbole_sancf.runs.reopening import CIRCUMSTANCES, reopened_config
+from recbole_sancf.tables.writing import check_suffix, write_table
+from recbole_sancf.training.folder import RunFolder, read_tensors
+from recbole_sancf.training.protocols import new_model, new_trainer
+from recbole_sancf.training.state import RandomState
+
+logger = logging.getLogger(__name__)
+Users = str | int | Iterable[str | int] | None
+_SCORING = (*CIRCUMSTANCES, "eval_batch_size")
+_EVALUATION = (
+    *(*_SCORING, "protocol", "eval_args", "eval_seed"),
+    *("metrics", "topk", "valid_metric", "metric_decimal_place", "tail_ratio"),
+)
+
+
+def load(path: StrPath, **options: Any) -> "Run":
+    """Open a run folder. The options choose a device, or give the class of a model of your own."""
+    run = Run(Path(path), options)
+    run.check()
+    return run
+
+
+class Run:
+    def __init__(self, path: Path, options: Mapping[str, Any]) -> None:
+        self.path, self._folder, self._options = path, RunFolder(path.expanduser().absolute()), dict(options)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    @cached_property
+    def result(self) -> dict[str, Any]:
+        """The contents of `result.json`."""
+        return self._folder.read_result()
+
+    @property
+    def test_result(self) -> dict[str, float]:
+        return self.result["test_result"]
+
+    def evaluate(self, *, output: StrPath | None = None, **options: Any) -> dict[str, Any]:
+        """Test the stored weights again. `output` names a file for the metrics of each user."""
+        target = self._writable(output) if output else None
+        with self._opened(self._evaluation(options), _EVALUATION) as (config, data):
+            trainer = new_trainer(config, data, self._folder)
+            trainer.state.load(self._checkpoint, config["device"])
+            trainer.random.load(self._checkpoint["random"])  # RecBole's evaluation draws its negatives anew
+            test_result = trainer.test()
+            if target:
+                write_table([results.per_user_table(config, data.splits.test, trainer.collected)], target)
+        return results.heading(config) | {"best_epoch": self._checkpoint["epoch"], "test_result": test_result}
+
+    def recommend(self, users: Users = None, k: int = 10, unknown: str = "error") -> pd.DataFrame:
+        """Each user's k best items among those that they do not have: user_id, rank, item_id and score."""
+        return pa.concat_tables(self.recommendations(users, k, unknown)).to_pandas()
+
+    def write_recommendations(
+        self, output: StrPath, users: Users = None, k: int = 10, unknown: str = "error"
+    ) -> None:
+        """The same, streamed to a CSV or Parquet file."""
+        target = self._writable(output)
+        write_table(self.recommendations(users, k, unknown), target)
+
+    def recommendations(self, users: Users = None, k: int = 10, unknown: str = "error") -> Iterator[pa.Table]:
+        """The same, as Arrow tables of a few users each."""
+        if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
+            raise RunError(f"k must be a whole number of at least 1, not {k!r}")
+        if unknown not in ("error", "popular"):
+            raise RunError(f"unknown must be error or popular, not {unknown!r}")
+        if users is not None:
+            users = [users] if isinstance(users, str) or not isinstance(users, Iterable) else users
+        names = (
+            None
+            if users is None
+            else [str(user).removesuffix(".0" * isinstance(user, float)) for user in users]
+        )
+        return self._recommender.parts(names, int(k), popular_for_unknown=unknown == "popular")
+
+    def check(self) -> None:
+        config = reopened_config(self._folder, self._options, may_change=_SCORING)
+        if self._checkpoint["training"]:
+            logger.warning(
+                f"{self.path} is not finished: these are the weights of epoch {self._checkpoint['epoch']}"
+            )
+        with self._undisturbing(config):
+            if has_changed(config, self._record):
+                logger.warning(f"{describe_change(self._record)}: the run's own copy is used")
+
+    @cached_property
+    def _checkpoint(self) -> dict[str, Any]:
+        return read_tensors(self._folder.checkpoint_file)
+
+    @cached_property
+    def _record(self) -> dict[str, Any]:
+        return read_tensors(self._folder.data_file)
+
+    @cached_property
+    def _recommender(self) -> Recommender:
+        with self._opened({}, _SCORING) as (config, data):
+            if config["MODEL_TYPE"] == ModelType.SEQUENTIAL:
+                raise RunError(
+                    f"{config['model']} scores sequences, and recommend needs a model that scores users"
+                )
+            state = new_model(config, data)
+            state.load(self._checkpoint, config["device"])
+            return Recommender(config, state.model, data.splits)
+
+    @contextmanager
+    def _opened(
+        self, options: dict[str, Any], may_change: tuple[str, ...]
+    ) -> Iterator[tuple[RunConfig, Data]]:
+        config = reopened_config(self._folder, self._options | options, may_change=may_change)
+        with self._undisturbing(config):
+            yield config, stored_data(config, self._record, self._folder.atomic_dir)
+
+    @contextmanager
+    def _undisturbing(self, config: RunConfig) -> Iterator[None]:
+        """Leaves the folder and the caller's random generators as they were."""
+        random = RandomState(config["device"])
+        before = random.capture()
+        with TemporaryDirectory() as scratch, without_recbole_warnings():
+            config["checkpoint_dir"], config["log_wandb"] = scratch, False
+            try:
+                yield
+            finally:
+                random.load(before)
+
+    def _evaluation(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Another protocol brings its candidates. The split belongs to the weights."""
+        stored = self._folder.read_options()["protocol"]
+        protocol = options.get("protocol", stored)
+        if protocol == stored or protocol not in ("paper", "full", "recbole"):
+            return options
+        if "recbole" in (stored, protocol):
+            raise RunError(
+                f"this run was split under protocol {stored}, so it cannot be tested under {protocol}: "
+                "--eval_args.mode=full ranks all items under its own"
+            )
+        return {"eval_args.mode": read_properties("protocol", protocol)["eval_args"]["mode"], **options}
+
+    def _writable(self, output: StrPath) -> Path:
+        path = Path(output).expanduser()
+        check_suffix(path)
+        protected = [*self._folder.entries, *map(Path, self._record["stamps"])]
+        if path.resolve() in [file.resolve() for file in protected]:
+            raise RunError(f"{path} is the data or a file of this run: choose another output")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path

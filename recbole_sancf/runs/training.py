@@ -1,0 +1,139 @@
+"""One run, from options to a finished folder."""
+
+import logging
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import pandas as pd
+
+from recbole_sancf.bridge.config import RunConfig
+from recbole_sancf.data.loading import Data, describe_change, has_changed, read_data, stored_data
+from recbole_sancf.errors import RunError
+from recbole_sancf.files import StrPath
+from recbole_sancf.runs import results
+from recbole_sancf.runs.log import run_log
+from recbole_sancf.runs.reopening import reopened_config
+from recbole_sancf.runs.run import Run
+from recbole_sancf.tables.writing import write_table
+from recbole_sancf.training.folder import RunFolder, read_tensors, save_tensors
+from recbole_sancf.training.protocols import new_trainer
+from recbole_sancf.training.trainers import describe
+
+logger = logging.getLogger(__name__)
+_FRAME = "DataFrame"
+
+
+def train(
+    model: str | type | None = None,
+    dataset: StrPath | pd.DataFrame | None = None,
+    *,
+    config_files: StrPath | Iterable[StrPath] | None = None,
+    resume: StrPath | bool | None = None,
+    **options: Any,
+) -> Run:
+    """Train and test a model. The keywords are the options of the command; `sys.argv` is not read."""
+    frame = dataset if isinstance(dataset, pd.DataFrame) else None
+    named = {"model": model, "dataset": dataset if frame is None else _FRAME}
+    options = {key: value for key, value in named.items() if value is not None} | options
+    files = _paths(config_files)
+
+    folder = RunFolder(_resumed_path(resume, options.pop("output_dir", None))) if resume else None
+    # A job script can give its options and --resume from the first start on.
+    if folder and (folder.config_file.exists() or not ("dataset" in options or files)):
+        config = reopened_config(folder, options, files)
+        if not folder.result_file.exists():
+            with folder.locked():
+                _finish(config, folder, frame)
+    else:
+        config = RunConfig(options, files)
+        folder = folder or RunFolder.for_new_run(config)
+        with folder.created(config.options):
+            _finish(config, folder, frame)
+    return Run(folder.path, {"model": model} if isinstance(model, type) else {})
+
+
+def _finish(config: RunConfig, folder: RunFolder, frame: pd.DataFrame | None) -> None:
+    """Takes a run from whatever its folder holds to its result."""
+    try:
+        with run_log(folder.log_file, config["state"] or "info"):
+            logger.info(f"protocol  {results.describe_protocol(config)}")
+            if unused := ", ".join(config.given.unused):
+                logger.warning(f"this run does not use {unused} from the config files")
+            logger.info(f"folder    {folder.path}")
+            config["checkpoint_dir"] = str(folder.path)
+            _train_and_test(config, folder, _data(config, folder, frame))
+    except KeyboardInterrupt as interruption:
+        interruption.add_note(f"continue with --resume={folder.path}")
+        raise
+    except (RunError, OSError) as error:
+        if folder.checkpoint_file.exists():
+            error.add_note(f"the last good checkpoint is kept in {folder.path}")
+        raise
+
+
+def _data(config: RunConfig, folder: RunFolder, frame: pd.DataFrame | None) -> Data:
+    if folder.data_file.exists() or folder.checkpoint_file.exists():
+        record = read_tensors(folder.data_file)
+        if has_changed(config, record, frame):
+            raise RunError(f"{describe_change(record)}: restore it, or start a new run")
+        data = stored_data(config, record, folder.atomic_dir)
+    else:
+        if frame is None and config["dataset"] == _FRAME:
+            raise RunError("this run read a DataFrame, and has no copy of it: give it as dataset again")
+        data = read_data(config, frame, folder.atomic_dir)
+        save_tensors(folder.data_file, data.record())
+    _log_data(config, data)
+    return data
+
+
+def _log_data(config: RunConfig, data: Data) -> None:
+    counts, about, test = data.splits.counts(), config.given.about_dataset, data.splits.test
+    logger.info(f"source    {data.name}")
+    logger.info("data      " + ", ".join(f"{count:,} {name}" for name, count in counts.items()))
+    if paper := about.get("paper"):
+        sizes = ", ".join(f"{paper[name]:,} {name}" for name in ("users", "items", "train"))
+        logger.info(f"paper     {sizes} (Table 1, {paper['title']})")
+    if "note" in about:
+        logger.info(f"note      {about['note']}")
+    if untested := counts["users"] - len(test.inter_feat[test.uid_field].unique()):
+        logger.warning(f"{untested:,} users have no test row, and are not evaluated")
+    if config["protocol"] != "recbole":
+        for option in ("save_dataset", "dataset_save_path", "save_dataloaders", "dataloaders_save_path"):
+            if config[option]:
+                logger.warning(
+                    f"{option} is ignored: each run reads the data afresh, so no cache can go stale"
+                )
+
+
+def _train_and_test(config: RunConfig, folder: RunFolder, data: Data) -> None:
+    checkpoint = read_tensors(folder.checkpoint_file) if folder.checkpoint_file.exists() else None
+    trainer = new_trainer(config, data, folder)
+    size = results.count_parameters(trainer.model)
+    logger.info(f"model     {config['model']}, {size:,} parameters, on {config['device']}")
+    if checkpoint:
+        trainer.restore(checkpoint)
+        logger.info(f"resumed   after epoch {trainer.start_epoch}")
+    trainer.train_to_end()
+    start = perf_counter()
+    test_result = trainer.test()
+    test_seconds = perf_counter() - start
+    logger.info(f"{'test':>9}  {describe(test_result)}  (weights of epoch {trainer.best_epoch})")
+    write_table([results.per_user_table(config, data.splits.test, trainer.collected)], folder.per_user_file)
+    folder.save_result(results.summary(config, trainer, test_result, test_seconds))
+
+
+def _resumed_path(resume: StrPath | bool, output_dir: StrPath | None) -> Path:
+    path = output_dir if isinstance(resume, bool) else resume
+    if not path or (output_dir and Path(output_dir).resolve() != Path(path).resolve()):
+        raise RunError("resume needs the one folder of the run, as in --resume=runs/a")
+    return Path(path)
+
+
+def _paths(config_files: StrPath | Iterable[StrPath] | None) -> list[StrPath]:
+    """RecBole separates the names with spaces, but one name may hold a space too."""
+    if isinstance(config_files, str | os.PathLike):
+        return [config_files] if Path(config_files).exists() else list(str(config_files).split())
+    return [path for item in config_files or () for path in _paths(item)]

@@ -1,0 +1,1 @@
+"""Reads and writes tables as people save them. Knows nothing of RecBole's classes."""

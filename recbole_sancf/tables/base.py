@@ -1,0 +1,72 @@
+"""What the readers of all formats share."""
+
+import gzip
+import io
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from recbole_sancf.errors import RunError
+from recbole_sancf.files import check_unpacked_size
+
+MAX_LINE_LENGTH = 2**22
+_GZIP_SAMPLE_BYTES = 2**25
+
+
+class Table(ABC):
+    """Knows its headings at once, and reads columns on request."""
+
+    name: str
+    headings: list[str]
+
+    @abstractmethod
+    def read(self, columns: list[int]) -> list[pa.ChunkedArray]:
+        """The cells under the headings at these positions."""
+
+    def place(self, row: int) -> str:
+        """Where the user finds a row of `read`."""
+        return f"row {row + 1}"
+
+
+@dataclass
+class File:
+    """A file that may be gzipped, whatever its name says."""
+
+    path: Path
+    name: str  # as the user knows it
+    encoding: str | None
+
+    @cached_property
+    def gzipped(self) -> bool:
+        with self.path.open("rb") as file:
+            return file.read(2) == b"\x1f\x8b"
+
+    def check_size(self) -> None:
+        """gzip records no size above 4 GB, so the start of the file stands for the rest."""
+        if self.gzipped:
+            with self.path.open("rb") as packed, gzip.open(packed) as unpacked:
+                ratio = len(unpacked.read(_GZIP_SAMPLE_BYTES)) / packed.tell()
+            check_unpacked_size(self.name, ratio * self.path.stat().st_size)
+
+    def bytes(self) -> BinaryIO:
+        return pa.input_stream(self.path, compression="gzip" if self.gzipped else None)
+
+    def text(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(self.bytes(), self.encoding or "utf-8-sig")
+
+    @contextmanager
+    def lines(self) -> Iterator[Iterator[str]]:
+        def bounded(text: io.TextIOWrapper) -> Iterator[str]:
+            while line := text.readline(MAX_LINE_LENGTH):
+                if len(line) == MAX_LINE_LENGTH:
+                    raise RunError(f"{self.name} has a line of over {MAX_LINE_LENGTH:,} characters")
+                yield line
+
+        with self.text() as text:
+            yield bounded(text)

@@ -1,0 +1,80 @@
+"""Turns a column's cells into ids or numbers."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
+_GROUP_MARK = r"[,. '\x{a0}\x{202f}]"
+
+
+class CellError(Exception):
+    def __init__(self, row: int, problem: str) -> None:
+        self.row, self.problem = row, problem
+
+
+def refuse(wrong: pa.ChunkedArray | np.ndarray, cells: pa.ChunkedArray, reason: str) -> None:
+    """Raise for the first wrong cell, if there is one."""
+    row = pc.index(pa.array(wrong) if isinstance(wrong, np.ndarray) else wrong, True).as_py()
+    if row >= 0:
+        raise CellError(row, f"is {cells[row].as_py()!r}, {reason}")
+
+
+def is_text(cells: pa.ChunkedArray) -> bool:
+    return cells.type in (pa.string(), pa.large_string())
+
+
+def tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Without spaces around text. Only an empty cell, or a typed column's NaN, is missing."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    if pa.types.is_floating(cells.type):
+        return pc.if_else(pc.is_nan(cells), None, cells)
+    if not is_text(cells):
+        return cells
+    cells = pc.utf8_trim_whitespace(cells)
+    empty = pc.equal(cells, "")
+    return pc.if_else(empty, None, cells) if pc.any(empty).as_py() else cells
+
+
+def cast_to_first(cells: pa.ChunkedArray, kinds: Iterable[pa.DataType]) -> pa.ChunkedArray | None:
+    for kind in kinds:
+        with suppress(pa.ArrowInvalid):
+            cells[:100].cast(kind)  # a cast that fails is slow
+            return cells.cast(kind)
+    return None
+
+
+def ids(cells: pa.ChunkedArray) -> pd.Categorical:
+    if pa.types.is_floating(cells.type):  # what pandas makes of whole numbers with one missing
+        exact_below = 2 ** (np.finfo(cells.type.to_pandas_dtype()).nmant + 1)
+        refuse(pc.greater_equal(pc.abs(cells), exact_below), cells, "a float that has lost digits of the id")
+        cells = cast_to_first(cells, [pa.int64(), cells.type])
+    encoded = pc.dictionary_encode(cells.cast(pa.large_string())).combine_chunks()
+    codes, names = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
+    if not pc.all(pc.string_is_ascii(names), min_count=0).as_py():
+        # An accent may be part of its letter, or follow it. Both are one id, spelled as it first occurs.
+        merged, _ = pd.Index(names).str.normalize("NFC").factorize()
+        codes, names = np.append(merged, -1)[codes], names.take(np.unique(merged, return_index=True)[1])
+    return pd.Categorical.from_codes(codes, pd.Index(names.to_numpy(zero_copy_only=False), dtype=object))
+
+
+def numbers(cells: pa.ChunkedArray) -> np.ndarray:
+    parsed = cast_to_first(cells, [pa.float64()]) if is_text(cells) else cells
+    if parsed is None:
+        parsed = plain_numbers(cells)
+    return parsed.cast(pa.float64(), safe=False).to_numpy()
+
+
+def plain_numbers(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Numbers as spreadsheets write them, without the grouping and with a decimal point."""
+    grouped = pc.match_substring_regex(text, rf"^\d{{1,3}}({_GROUP_MARK}\d{{3}}){{2,}}$")
+    plain = pc.if_else(grouped, pc.replace_substring_regex(text, _GROUP_MARK, ""), text)
+    if pc.any(pc.match_substring_regex(plain, r",(\d{1,2}|\d{4,})([eE]|$)")).as_py():  # 1,234 could be either
+        plain = pc.replace_substring(plain, ",", ".")
+    refuse(pc.invert(pc.match_substring_regex(plain, _NUMBER)), text, "which is not a plain number")
+    return plain

@@ -1,0 +1,42 @@
+"""Tells a table's format from its contents."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
+import pandas as pd
+import pyarrow as pa
+
+from recbole_sancf.errors import RunError
+from recbole_sancf.tables.base import File, Table
+from recbole_sancf.tables.columnar import Frame, Parquet
+from recbole_sancf.tables.delimited import Delimited, Layout
+from recbole_sancf.tables.json_records import JsonRecords
+
+
+@contextmanager
+def opened(source: File | pd.DataFrame, layout: Layout) -> Iterator[Table]:
+    """Within the block, whatever is wrong with the file becomes one message that names it."""
+    name = source.name if isinstance(source, File) else Frame.name
+    try:
+        yield _table(source, layout) if isinstance(source, File) else Frame(source, layout.columns)
+    except UnicodeError as error:
+        raise RunError(
+            f"{name} is binary, or text in another encoding than {getattr(error, 'encoding', 'the given')}: "
+            "name that with an option such as --encoding=cp1252 or --encoding=utf-16"
+        ) from error
+    except (OSError, EOFError, zlib.error, pa.ArrowException, msgspec.DecodeError) as error:
+        raise RunError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _table(file: File, layout: Layout) -> Table:
+    file.check_size()
+    with file.bytes() as stream:
+        if stream.read(4) == b"PAR1":
+            return Parquet(file)
+    with file.text() as text:
+        start = "".join(text.read(1000).split())
+    if start.startswith(("{", "[{")):
+        return JsonRecords(file, is_list=start[0] == "[")
+    return Delimited(file, layout)
