@@ -18,6 +18,7 @@ import pyarrow.csv
 import pyarrow.parquet
 from recbole.config import Config
 from recbole.data import create_dataset, data_preparation
+from recbole.trainer import Trainer
 from tabulate import tabulate
 
 import recbole_sancf
@@ -84,7 +85,7 @@ def under_stock_recbole(file: str, options: dict[str, Any]) -> None:
     options |= {"load_col": {"inter": ["user_id", "item_id", "timestamp"]}, "data_path": "."}
     config = Config(Probe, "generated", config_dict=read_properties("protocol", "paper") | options)
     train_data, _, _ = data_preparation(config, create_dataset(config))
-    Probe(config, train_data.dataset).calculate_loss(next(iter(train_data)))
+    Trainer(config, Probe(config, train_data.dataset)).fit(train_data)
 
 
 def under_our_command(file: str, options: dict[str, Any]) -> None:

@@ -78,6 +78,7 @@ WAYS_TO_SAVE = {
     "lines above the header": 'sep=,\n"Orders,\nall",\nUser,admin\n\n' + CLEAN,
     "a row of totals": CLEAN + "Total,,\n",
     "MovieLens headings": "userId,movieId,timestamp\n" + BODY,
+    "atomic headings in capitals": "USER_ID:TOKEN,ITEM_ID:TOKEN,TIMESTAMP:FLOAT\n" + BODY,
     "shop headings": "Customer ID,SKU,Order Date\n" + BODY,
     "an index column": FRAME.to_csv(),
     "reversed columns": FRAME.iloc[:, ::-1].to_csv(index=False),

@@ -143,6 +143,16 @@ class ExactDataset(Dataset):
                     kept &= features[field].isin(self.inter_feat[field].unique())
                 setattr(self, f"{side}_feat", Table(features[kept]))
 
+    def _remap(self, remap_list: list[tuple[pd.DataFrame, str, FeatureType]]) -> None:
+        if [kind for _, _, kind in remap_list] != [FeatureType.TOKEN]:
+            super()._remap(remap_list)
+            return
+        [(rows, field, _)] = remap_list
+        codes, tokens = pd.factorize(rows[field].array)  # RecBole would hash the text of every row again
+        rows[field] = codes + 1
+        self.field2id_token[field] = np.array(["[PAD]", *np.asarray(tokens)], object)
+        self.field2token_id[field] = {token: row for row, token in enumerate(self.field2id_token[field])}
+
     def _change_feat_format(self) -> None:
         times = self.inter_feat.get(self.time_field)
         super()._change_feat_format()

@@ -4,11 +4,10 @@ import gzip
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, AnyStr
 
 import pyarrow as pa
 
@@ -54,19 +53,16 @@ class File:
                 ratio = len(unpacked.read(_GZIP_SAMPLE_BYTES)) / packed.tell()
             check_unpacked_size(self.name, ratio * self.path.stat().st_size)
 
-    def bytes(self) -> BinaryIO:
+    def bytes(self) -> pa.NativeFile:
         return pa.input_stream(self.path, compression="gzip" if self.gzipped else None)
 
     def text(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(self.bytes(), self.encoding or "utf-8-sig")
 
-    @contextmanager
-    def lines(self) -> Iterator[Iterator[str]]:
-        def bounded(text: io.TextIOWrapper) -> Iterator[str]:
-            while line := text.readline(MAX_LINE_LENGTH):
+    def lines(self, stream: IO[AnyStr]) -> Iterator[AnyStr]:
+        """Closes the stream after the last line."""
+        with stream:
+            while line := stream.readline(MAX_LINE_LENGTH):
                 if len(line) == MAX_LINE_LENGTH:
                     raise RunError(f"{self.name} has a line of over {MAX_LINE_LENGTH:,} characters")
                 yield line
-
-        with self.text() as text:
-            yield bounded(text)

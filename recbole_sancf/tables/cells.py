@@ -36,7 +36,8 @@ def tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:
         return pc.if_else(pc.is_nan(cells), None, cells)
     if not is_text(cells):
         return cells
-    cells = pc.utf8_trim_whitespace(cells)
+    is_ascii = pc.all(pc.string_is_ascii(cells)).as_py()
+    cells = (pc.ascii_trim_whitespace if is_ascii else pc.utf8_trim_whitespace)(cells)
     empty = pc.equal(cells, "")
     return pc.if_else(empty, None, cells) if pc.any(empty).as_py() else cells
 

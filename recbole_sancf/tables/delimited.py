@@ -41,8 +41,7 @@ class _Record(NamedTuple):
 class Delimited(Table):
     def __init__(self, file: File, layout: Layout) -> None:
         self.file, self.name = file, file.name
-        with file.lines() as lines:
-            head = list(islice(lines, _LINES_TO_SEARCH))
+        head = list(islice(file.lines(file.text()), _LINES_TO_SEARCH))
         readings = {
             separator: [row for row in self._records(head, separator) if row.filled]
             for separator in (layout.separator, *_SEPARATORS)
@@ -138,16 +137,15 @@ class Delimited(Table):
 
     def _rows(self) -> Iterator[_Record]:
         """The rows of `read`, from a slower parser that knows their lines and names their faults."""
-        with self.file.lines() as lines:
-            body = islice(lines, self.skipped_lines, None)
-            for row in self._records(body, self.separator, self.skipped_lines + 1):
-                where = f"{self.name}, line {row.start}"
-                if len(row.lines) > 1 and self._swallows_rows(row.lines):
-                    raise RunError(f"{where}: an unclosed quote swallows later rows")
-                if len(row.cells) == self.width:
-                    yield row
-                elif row.filled:
-                    raise RunError(f"{where}: {len(row.cells)} columns where there should be {self.width}")
+        body = islice(self.file.lines(self.file.text()), self.skipped_lines, None)
+        for row in self._records(body, self.separator, self.skipped_lines + 1):
+            if len(row.lines) > 1 and self._swallows_rows(row.lines):
+                raise RunError(f"{self.name}, line {row.start}: an unclosed quote swallows later rows")
+            if len(row.cells) == self.width:
+                yield row
+            elif row.filled:
+                problem = f"{len(row.cells)} columns where there should be {self.width}"
+                raise RunError(f"{self.name}, line {row.start}: {problem}")
 
     def _check_rows(self) -> int:
         return sum(1 for _ in self._rows())

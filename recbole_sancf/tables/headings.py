@@ -2,7 +2,7 @@
 
 import re
 
-_TYPED = re.compile(r"\s*(.*?):(token|float|token_seq|float_seq)\s*")
+_TYPED = re.compile(r"\s*(.*?):(token|float|token_seq|float_seq)\s*", re.IGNORECASE)
 # By RecBole's default name of each field, without case and punctuation.
 _USUAL_NAMES = {
     "user_id": "user uid username reviewerid customer customerid clientid memberid visitorid",
@@ -16,7 +16,7 @@ _USUAL_NAMES = {
 def name_and_type(heading: str) -> tuple[str, str | None]:
     """An atomic file's headings carry a type, as in `user_id:token`."""
     typed = _TYPED.fullmatch(heading)
-    return (typed[1], typed[2]) if typed else (heading.strip(), None)
+    return (typed[1], typed[2].lower()) if typed else (heading.strip(), None)
 
 
 def columns_for(field: str, headings: list[str], usual_names: bool = True) -> list[int]:

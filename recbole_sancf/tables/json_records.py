@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from io import BufferedReader
 from itertools import islice
 from operator import attrgetter
 from typing import Any
@@ -44,8 +45,9 @@ class JsonRecords(Table):
             with self.file.text() as text:
                 yield from enumerate(msgspec.json.decode(text.read(), type=list[msgspec.Raw]), 1)
         else:
-            with self.file.lines() as lines:
-                yield from (numbered for numbered in enumerate(lines, 1) if not numbered[1].isspace())
+            # UTF-8 is left to the parser, which skips the review text without decoding it.
+            stream: Any = self.file.text() if self.file.encoding else BufferedReader(self.file.bytes(), 2**18)
+            yield from (entry for entry in enumerate(self.file.lines(stream), 1) if not entry[1].isspace())
 
     def _records(self, kind: type) -> Iterator[Any]:
         decode: Callable[[Any], Any] = msgspec.json.Decoder(kind).decode
@@ -53,7 +55,7 @@ class JsonRecords(Table):
             try:
                 yield decode(text)
             except msgspec.DecodeError:
-                try:  # Python writes NaN, and halves of emoji, which strict JSON has no place for
+                try:  # strict JSON has no place for a BOM, for NaN or for half an emoji
                     loose = json.loads(bytes(text) if self.is_list else text, parse_constant=lambda _: None)
                     yield msgspec.convert(loose, kind)
                 except (ValueError, msgspec.ValidationError) as error:

@@ -1,5 +1,6 @@
 """Tells a table's format from its contents."""
 
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,7 +37,7 @@ def _table(file: File, layout: Layout) -> Table:
         if stream.read(4) == b"PAR1":
             return Parquet(file)
     with file.text() as text:
-        start = "".join(text.read(1000).split())
-    if start.startswith(("{", "[{")):
+        start = text.read(1000).lstrip()
+    if re.search(r'\A\[?\s*\{|\n\{"\w+":', start):
         return JsonRecords(file, is_list=start[0] == "[")
     return Delimited(file, layout)
