@@ -24,5 +24,9 @@ def dataset_preset(name: str) -> tuple[dict[str, Any], dict[str, Any]]:
 def model_defaults(model: type) -> dict[str, Any]:
     """The defaults of a model class, with those that it inherits. Empty for RecBole's models."""
     ours = {path.stem for path in (PROPERTIES / "model").glob("*.yaml")}
-    names = [cls.__name__ for cls in reversed(model.__mro__) if cls.__name__ in ours]
+    names = [
+        cls.__name__
+        for cls in reversed(model.__mro__)
+        if cls.__name__ in ours and cls.__module__.startswith(__package__)
+    ]
     return {key: value for name in names for key, value in read_properties("model", name).items()}

@@ -12,7 +12,7 @@ from hypothesis import Phase, settings
 import recbole_sancf
 from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.data.loading import read_data
-from recbole_sancf.training.folder import RunFolder
+from recbole_sancf.folder import RunFolder
 from recbole_sancf.training.protocols import new_trainer
 
 settings.register_profile(

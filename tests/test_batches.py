@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recbole_sancf import RunError
-from recbole_sancf.data.splits import pair_matrix
+from recbole_sancf.pairs import pair_matrix
 from tests.conftest import trainer_for, write_dataset
 
 

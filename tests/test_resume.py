@@ -16,7 +16,7 @@ import torch
 import recbole_sancf
 from recbole_sancf import RunError
 from recbole_sancf.cli.main import main
-from recbole_sancf.training.folder import RunFolder
+from recbole_sancf.folder import RunFolder
 from recbole_sancf.training.trainers import RecordingTrainer
 from tests.conftest import INPUTS, read_csv
 from tests.test_command import SCRIPT

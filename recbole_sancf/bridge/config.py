@@ -51,7 +51,11 @@ class RunConfig(Config):
 
     @property
     def splits_by_time(self) -> bool:
-        return self["eval_args"]["order"] == "TO" and not self["benchmark_filename"]
+        return self["eval_args"]["order"] == "TO" and not self.has_given_split
+
+    @property
+    def has_given_split(self) -> bool:
+        return bool(self["benchmark_filename"] or self["test_path"])
 
     def _load_cmd_line(self) -> Options:
         return {}
@@ -60,6 +64,14 @@ class RunConfig(Config):
         stock = dict(self.internal_config_dict)
         derived = {"MODEL_TYPE": stock.pop("MODEL_TYPE"), "output_dir": self.given.run["output_dir"]}
         self.options = self.given.resolve(self.model_class, stock)
+        if issubclass(self.model_class, PairScorer):
+            given = {
+                key: value
+                for key, value in self.options.items()
+                if key in self.given.written | self.given.stored
+            }
+            self.options |= self.model_class.implied_options(self.options, given)
+            self.external_config_dict = self.options  # the model has nothing left to imply
         _include_valid_metric(self.options)
         return merge(self.options, derived)
 
@@ -95,6 +107,16 @@ class RunConfig(Config):
             self._require_stock_protocol("value metrics and mode 'labeled' rank nothing")
         if self["repeatable"]:
             self._require_stock_protocol("repeatable=True ranks items that a user already has")
+        if (self["valid_path"] or self["negatives_path"]) and not self.has_given_split:
+            raise RunError("valid_path and negatives_path belong to a given split, so they need test_path")
+        if self["benchmark_filename"] and (self["test_path"] or self["valid_path"]):
+            raise RunError(
+                "benchmark_filename already names the split, so it takes no test_path or valid_path"
+            )
+        if self["protocol"] == "recbole" and (self["test_path"] or self["negatives_path"]):
+            raise RunError(
+                "RecBole has no test_path or negatives_path, so they need --protocol=paper or full"
+            )
         if self["protocol"] == "recbole" and self.splits_by_time and not self._loads(self["TIME_FIELD"]):
             raise RunError(f"ordering by time needs {self['TIME_FIELD']!r} in load_col.inter")
 

@@ -19,12 +19,13 @@ from recbole_sancf.errors import RunError, nearest, unknown
 
 _RUN_DEFAULTS = {"model": "SANCF", "dataset": "ml-100k", "protocol": "paper", "output_dir": None}
 _PROTOCOL_FILES = {"paper": ["paper"], "full": ["paper", "full"], "recbole": []}
+SPLIT_PATHS = ("valid_path", "test_path", "negatives_path")
 # No property file lists these: ours, then RecBole's.
 _UNLISTED = dict.fromkeys(
-    ["columns", "download_url", "time_format", "encoding", "eta", "nproc", "tail_ratio"]
+    ["columns", "download_url", "time_format", *SPLIT_PATHS, "encoding", "eta", "nproc", "tail_ratio"]
 )
 _NAMES_A_FILE = re.compile(
-    r"[/\\]|\.(csv|tsv|txt|dat|inter|jsonl?|ndjson|parquet|gz|zip|xlsx?)$", re.IGNORECASE
+    r"[/\\]|\.(csv|tsv|txt|dat|inter|jsonl?|ndjson|parquet|gz|zip|xlsx?|rating)$", re.IGNORECASE
 )
 # Common in config files, though RecBole ignores them.
 _IGNORED_BY_RECBOLE = {"device", "neg_sampling", "training_neg_sample_num"}
@@ -52,6 +53,7 @@ class GivenOptions:
         self.data_file = Path(dataset).expanduser() if is_file else None
         preset, self.about_dataset = dataset_preset(dataset) if protocols and not is_file else ({}, {})
         self.presets = merge(*(read_properties("protocol", name) for name in protocols), preset)
+        self.presets |= {} if stored or not self.data_file else _beside_ncf_file(self.data_file)
         self.unused: list[str] = []
 
     def resolve(self, model: type, stock: Options) -> Options:
@@ -72,7 +74,8 @@ class GivenOptions:
         dataset = str(self.data_file.absolute()) if self.data_file else self.run["dataset"]
         run = {"model": model.__name__, "dataset": dataset, "protocol": self.run["protocol"]}
         options = merge(run, *layers, run)
-        return options | {"data_path": str(Path(options["data_path"]).expanduser().absolute())}
+        paths = {key: options[key] for key in ("data_path", *SPLIT_PATHS) if options.get(key)}
+        return options | {key: str(Path(path).expanduser().absolute()) for key, path in paths.items()}
 
     def _read(self, options: Options, known: Options, model: type, shared: bool) -> list[Options]:
         """Typed and checked options. A shared file may also hold options of other models."""
@@ -104,6 +107,15 @@ class GivenOptions:
         except (OSError, TypeError):  # a class typed at a prompt may read anything
             return list(self.written)
         return [key for key in re.findall(r"""config\[["']([a-z][\w-]*)["']\]""", source) if key != "device"]
+
+
+def _beside_ncf_file(train: Path) -> Options:
+    """The NCF paper's files belong together by their names."""
+    stem, marker, packing = train.name.rpartition(".train.rating")
+    if not marker:
+        return {}
+    test, negatives = (train.with_name(f"{stem}.test.{kind}{packing}") for kind in ("rating", "negative"))
+    return {"test_path": str(test), "negatives_path": str(negatives) if negatives.exists() else None}
 
 
 @cache

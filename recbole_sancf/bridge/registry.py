@@ -15,7 +15,8 @@ from torch import Tensor
 
 from recbole_sancf.errors import RunError, unknown
 from recbole_sancf.nn.attention import AttentiveOutput
-from recbole_sancf.nn.stack import LayerStack
+from recbole_sancf.nn.stack import LastLayerOutput, LayerStack
+from recbole_sancf.nn.tower import Dense
 
 RECBOLE_PROPERTIES = Path(recbole.__file__).parent / "properties"
 _TREE_MODELS = {"lightgbm", "xgboost"}
@@ -34,6 +35,7 @@ def register(models: Iterable[type], metrics: Iterable[Any]) -> None:
         metric_tables.metric_types[name] = metric.metric_type
         metric_tables.metric_information[name] = metric.metric_need
     flop_counters.update({LayerStack: _count_stack, AttentiveOutput: _count_output})
+    flop_counters.update(dict.fromkeys([Dense, LastLayerOutput], flop_counters[torch.nn.Linear]))
 
 
 def find_model(name: str) -> type:

@@ -132,7 +132,16 @@ _BY_NAME = {
     "val_interval.rating": _INTERVALS,
     "val_interval.timestamp": _INTERVALS,
     "load_col.*": _COLUMNS,
-    "benchmark_filename": _or_none(_list_of(_TEXT, length=3)),
+    "benchmark_filename": _or_none(
+        Rule(
+            "a list such as [train, valid, test] or [train, test]",
+            lambda value: _list_of(_TEXT).holds(value) and len(value) in (2, 3),
+        )
+    ),
+    **dict.fromkeys(
+        ["valid_path", "test_path", "negatives_path", "mf_pretrain_path", "mlp_pretrain_path"],
+        _or_none(_TEXT),
+    ),
     "tail_ratio": _or_none(_NOT_NEGATIVE),
     "nproc": Rule("1, since a run uses one process", lambda value: value == 1),
     "transform": _or_none(
@@ -140,6 +149,10 @@ _BY_NAME = {
     ),
     "threshold": _or_none(_DICT),
     "embedding_size": _whole(1, 4096),
+    "mf_embedding_size": _or_none(_whole(1, 4096)),
+    "n_channels": _whole(1, 1024),
+    "n_factors": _whole(1, 4096),
+    "when_pretrained": _DICT,
     "n_layers": _whole(0, 1000),
     "dropout_prob": _PROBABILITY,
     "dropout": _PROBABILITY,
@@ -164,6 +177,7 @@ _BY_NAME = {
     "train_neg_sample_args.dynamic": _BY_TYPE[bool],
     "train_neg_sample_args.candidate_num": _whole(0),
 }
+_BY_NAME |= {f"when_pretrained.{name}": _BY_NAME[name] for name in ("learner", "learning_rate")}
 
 
 def check(key: str, value: Any, default: Any = None) -> None:

@@ -29,7 +29,7 @@ class ExactDataset(Dataset):
 
     def __init__(self, config: RunConfig, source: Source) -> None:
         self.source = source
-        self.filtered_pairs = torch.empty(2, 0, dtype=torch.long)  # users have these, though no split does
+        self.other_pairs: dict[str, torch.Tensor] = {}  # that lie in no split
         super().__init__(config)
 
     def _load_data(self, token: str, dataset_path: str) -> None:
@@ -45,17 +45,13 @@ class ExactDataset(Dataset):
             }
 
     def _load_inter_feat(self, token: str, dataset_path: str) -> None:
-        reader = FieldReader(self.config, "inter")
+        reader = FieldReader(self.config, "inter", self.config.splits_by_time)
         parts = [reader.read(table, self.source.columns) for table in self.source.tables]
         self.inter_feat = self._declared(
             pd.concat(parts, ignore_index=True), reader, FeatureSource.INTERACTION
         )
         if self.inter_feat.empty:
             raise RunError(f"{self.source.name} has no rows with both a user and an item")
-        if self.benchmark_filename_list:  # given splits skip all filters, but must not leak either
-            file_of_row = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-            self._drop_repeats(keep="first")
-            self.file_size_list = np.bincount(file_of_row[self.inter_feat.index], minlength=3).tolist()
 
     def _load_feat(self, filepath: str, source: FeatureSource | str) -> pd.DataFrame | None:
         reader = FieldReader(self.config, getattr(source, "value", source))
@@ -77,11 +73,16 @@ class ExactDataset(Dataset):
         self._filtered = pd.DataFrame()
         super()._data_processing()
         if len(self._filtered):
-            ids = [
-                self._filtered[field].astype(object).map(self.field2token_id[field]) for field in self._pair
-            ]
-            self.filtered_pairs = torch.tensor(pd.concat(ids, axis=1).dropna().to_numpy(np.int64).T)
+            self.other_pairs["filtered"] = self._as_rows(self._filtered)
         del self._filtered
+
+    def _as_rows(self, pairs: pd.DataFrame) -> torch.Tensor:
+        """The model's rows (2, n) for those pairs of ids that it has."""
+        rows = [
+            pairs[field].astype(object).map(self.field2token_id[field]).to_numpy(float)
+            for field in self._pair
+        ]
+        return torch.tensor(np.stack(rows)[:, ~np.isnan(rows).any(axis=0)].astype(np.int64))
 
     @property
     def _pair(self) -> list[str]:
@@ -109,7 +110,7 @@ class ExactDataset(Dataset):
             logger.warning(f"dropped {dropped:,} rows {reason}")
 
     def _keep(self, rows: np.ndarray) -> None:
-        self.inter_feat = Table(self.inter_feat[rows])
+        self.inter_feat = Table(self.inter_feat.iloc[rows])
 
     def _drop_repeats(self, keep: str) -> None:
         def drop() -> None:
@@ -135,7 +136,7 @@ class ExactDataset(Dataset):
             if not dropped.any():
                 break
             rows = rows[~dropped]
-        self.inter_feat = Table(self.inter_feat.take(rows))
+        self._keep(rows)
         for side, (field, intervals, ids) in sides.items():
             if (features := getattr(self, f"{side}_feat")) is not None:
                 kept = ~features[field].isin(ids.categories[banned[side]])

@@ -24,16 +24,19 @@ _OPTIONS = ("USER_ID_FIELD", "ITEM_ID_FIELD", "TIME_FIELD", "RATING_FIELD")
 class FieldReader:
     """Reads tables of one kind: `inter`, `user`, `item` or an additional suffix."""
 
-    def __init__(self, config: RunConfig, kind: str) -> None:
+    def __init__(self, config: RunConfig, kind: str, needs_time: bool = False) -> None:
         self.config = config
         self.option_of = {config[option]: option for option in _OPTIONS}
         self.user, self.item, self.time = (config[option] for option in _OPTIONS[:3])
         self.ids = {"inter": [self.user, self.item], "user": [self.user], "item": [self.item]}.get(kind, [])
-        self.needs_time = kind == "inter" and config.splits_by_time
-        self.required = [*self.ids, self.time] if self.needs_time else self.ids
+        self.needs_time = needs_time
         self.listed = "*" if config["load_col"] is None else config["load_col"].get(kind) or []
         self.unlisted = (config["unload_col"] or {}).get(kind) or []
         self.types: dict[str, FeatureType] = {}  # of the fields read so far
+
+    @property
+    def required(self) -> list[str]:
+        return [*self.ids, self.time] if self.needs_time else self.ids
 
     def read(self, source: File | pd.DataFrame, columns: list[str] | None = None) -> pd.DataFrame:
         """The rows that have their ids, indexed by position, and in order of time if that is read."""

@@ -15,6 +15,7 @@ from recbole.utils import init_seed
 
 from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.data.dataset import ExactDataset
+from recbole_sancf.data.given import GivenSplits
 from recbole_sancf.data.sources import find_source
 from recbole_sancf.data.splits import Splits
 from recbole_sancf.data.stock import downloads_itself, stock_dataset
@@ -53,7 +54,8 @@ def read_data(config: RunConfig, frame: pd.DataFrame | None = None, atomic_dir: 
         source = find_source(config, frame, scratch)
         stamps = {str(file.absolute()): _stamp(file) for file in source.files}
         with _explaining_errors(source.name):
-            dataset = stock_dataset(config, source, scratch) if is_stock else ExactDataset(config, source)
+            exact = GivenSplits if config.has_given_split else ExactDataset
+            dataset = stock_dataset(config, source, scratch) if is_stock else exact(config, source)
             return _split(config, dataset, source.name, stamps)
 
 
@@ -88,6 +90,8 @@ def describe_change(record: dict[str, Any]) -> str:
 
 
 def _stamp(file: Path) -> list[int]:
+    if not file.is_file():
+        raise RunError(f"there is no file {file}")
     status = file.stat()
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 

@@ -8,6 +8,7 @@ import pandas as pd
 import yaml
 
 from recbole_sancf.bridge.config import RunConfig
+from recbole_sancf.bridge.options import SPLIT_PATHS
 from recbole_sancf.bridge.registry import RECBOLE_PROPERTIES
 from recbole_sancf.data.archives import is_zip, unpack
 from recbole_sancf.data.download import download
@@ -25,10 +26,24 @@ class Source:
     files: list[Path]  # the user's own, which the tables come from
     stem: Path | None = None  # other atomic files are at STEM.user, STEM.item and so on
     columns: list[str] | None = None
+    negatives: File | None = None
 
 
 def find_source(config: RunConfig, frame: pd.DataFrame | None, scratch: Path) -> Source:
     """A zip is unpacked into `scratch`, afresh for each run."""
+    source = _find_dataset(config, frame, scratch)
+    given = {
+        key: File(Path(config[key]), config[key], config["encoding"]) for key in SPLIT_PATHS if config[key]
+    }
+    if config["test_path"] and len(source.tables) > 1:
+        raise RunError(f"test_path needs one file to train on, not {source.name}")
+    source.files = [*source.files, *(file.path for file in given.values())]
+    source.negatives = given.pop("negatives_path", None)
+    source.tables += given.values()
+    return source
+
+
+def _find_dataset(config: RunConfig, frame: pd.DataFrame | None, scratch: Path) -> Source:
     if frame is not None:
         return Source(Frame.name, [frame], [], columns=config["columns"])
     own = config.given.data_file

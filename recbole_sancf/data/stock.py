@@ -30,7 +30,7 @@ def stock_dataset(config: RunConfig, source: Source, scratch: Path) -> Dataset:
             if suffix.startswith(".") and suffix.rpartition(".")[2] in _kinds(config):
                 shutil.copyfile(path, scratch / f"{name}{suffix}")
     else:
-        reader = FieldReader(config, "inter")
+        reader = FieldReader(config, "inter", config.splits_by_time)
         rows = pd.concat([reader.read(table, source.columns).sort_index() for table in source.tables])
         headings = [f"{field}:{reader.types[field].value}" for field in rows]
         with replacing(scratch / f"{name}.inter") as file:

@@ -17,7 +17,7 @@ from recbole_sancf.data.splits import Splits
 def pack(splits: Splits) -> dict[str, Any] | None:
     """None for sequences and knowledge graphs, which RecBole has to prepare again."""
     train = splits.train
-    if type(train) not in (Dataset, ExactDataset, StoredDataset):
+    if type(train) is not Dataset and not isinstance(train, ExactDataset):
         return None
     fields = {
         field: {
@@ -34,7 +34,7 @@ def pack(splits: Splits) -> dict[str, Any] | None:
         "parts": [part.inter_feat.interaction for part in splits],
         "features": {name: getattr(train, name).interaction for name in train.feat_name_list[1:]},
         "preloaded": {field: torch.from_numpy(matrix) for field, matrix in train._preloaded_weight.items()},
-        "filtered_pairs": getattr(train, "filtered_pairs", None),
+        "other_pairs": getattr(train, "other_pairs", {}),
     }
 
 
@@ -60,7 +60,7 @@ class StoredDataset(Dataset):
             setattr(self, name, Interaction(columns))
         self.feat_name_list = ["inter_feat", *packed["features"]]
         self._preloaded_weight = {field: matrix.numpy() for field, matrix in packed["preloaded"].items()}
-        self.filtered_pairs = packed["filtered_pairs"]
+        self.other_pairs = packed["other_pairs"]
 
     def build(self) -> list[Dataset]:
         return [self.copy(part) for part in self.parts]

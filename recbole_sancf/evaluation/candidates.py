@@ -16,13 +16,20 @@ class Candidates:
     sampled: csr_array | None  # held-out items and negatives; None ranks all items
 
     @classmethod
-    def draw(cls, held_out: csr_array, touched: csr_array, mode: str, seed: int) -> "Candidates":
-        """`touched` holds every pair of the data. `mode` is RecBole's: full, uniN or popN."""
+    def draw(
+        cls, held_out: csr_array, touched: csr_array, mode: str, seed: int, given: csr_array | None = None
+    ) -> "Candidates":
+        """`touched` holds every pair of the data. `mode` is RecBole's: full, uniN or popN.
+
+        `given` negatives take the place of drawn ones.
+        """
         users = np.flatnonzero(np.diff(held_out.indptr))
         popularity = touched.sum(axis=0) if mode.startswith("pop") else None
         held_out, touched = held_out[users], touched[users]
         sampled = None
-        if mode != "full":
+        if mode != "full" and given is not None:
+            sampled = held_out + given[users]  # an item in both counts once
+        elif mode != "full":
             wanted = int(mode[3:]) * np.diff(held_out.indptr)
             sampled = held_out + _draw_negatives(touched, wanted, popularity, seed)
         return cls(users, held_out, touched > held_out, sampled)

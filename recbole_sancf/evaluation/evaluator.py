@@ -4,21 +4,22 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.evaluator import DataStruct, Register
 from recbole.model.abstract_recommender import GeneralRecommender
 
-from recbole_sancf.data.splits import Splits, pair_matrix
+from recbole_sancf.bridge.config import RunConfig
+from recbole_sancf.data.splits import Splits
 from recbole_sancf.evaluation.candidates import Candidates
 from recbole_sancf.evaluation.ranking import rank
 from recbole_sancf.evaluation.scoring import Scorer, scoring
+from recbole_sancf.pairs import pair_matrix
 
 
 class HeldOut:
     """The validation or test part of the data, with candidates that are the same on every pass."""
 
-    def __init__(self, config: Config, splits: Splits, phase: str) -> None:
+    def __init__(self, config: RunConfig, splits: Splits, phase: str) -> None:
         self.config, self.splits, self.phase = config, splits, phase
         self.dataset: Dataset = getattr(splits, phase)
 
@@ -28,9 +29,13 @@ class HeldOut:
     @cached_property
     def candidates(self) -> Candidates:
         train, valid, test = map(pair_matrix, self.splits)
-        held_out = valid if self.phase == "valid" else test
-        mode = self.config["eval_args"]["mode"][self.phase]
-        return Candidates.draw(held_out, train + valid + test, mode, self.config["eval_seed"])
+        mode, seed = self.config["eval_args"]["mode"][self.phase], self.config["eval_seed"]
+        if self.phase == "test":
+            return Candidates.draw(test, train + valid + test, mode, seed, self.splits.given_negatives())
+        # A given test file has no part in validation, not even by keeping its items from the negatives.
+        return Candidates.draw(
+            valid, train + valid if self.config.has_given_split else train + valid + test, mode, seed
+        )
 
     def collect(self, model: GeneralRecommender, progress: bool = False) -> DataStruct:
         """Rank with the model, and return what RecBole's metrics are computed from."""

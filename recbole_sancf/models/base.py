@@ -1,5 +1,7 @@
 """Everything a model needs to be a RecBole recommender, except its scoring function."""
 
+from typing import Any
+
 import torch
 from recbole.config import Config
 from recbole.data.dataset import Dataset
@@ -7,19 +9,21 @@ from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import GeneralRecommender
 from recbole.utils import InputType
 from torch import Tensor, nn
-from torch.nn import functional
 
 from recbole_sancf.defaults import model_defaults
+from recbole_sancf.errors import RunError
+from recbole_sancf.nn.linear import keep_freed_memory
+from recbole_sancf.nn.losses import losses
 
-# Pairs scored at once. On a CPU, the hidden states of so many stay in cache.
-_CPU_CHUNK, _GPU_CHUNK = 1024, 16384
+_GPU_FACTOR = 16
 _INITIAL_BIAS = 0.1
 
 
 class PairScorer(GeneralRecommender):
-    """A subclass writes `build` and `score`, and gets embeddings, the loss and ranking."""
+    """A subclass writes `score`, and `build` if it has layers. It gets embeddings, losses and ranking."""
 
     input_type = InputType.PAIRWISE
+    pairs_at_once = 1024  # so many keep their hidden states in a CPU's cache
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
@@ -27,48 +31,76 @@ class PairScorer(GeneralRecommender):
         for key, default in model_defaults(type(self)).items():
             if config[key] is None:
                 config[key] = default
+        for key, value in self.implied_options(config.final_config_dict, config.external_config_dict).items():
+            config[key] = value
         self.check_options(config)
         self.negatives_per_positive = config["train_neg_sample_args"]["sample_num"]
-        self.user_embedding = nn.Embedding(self.n_users, config["embedding_size"])
-        self.item_embedding = nn.Embedding(self.n_items, config["embedding_size"])
+        by_name = {name.lower(): loss for name, loss in losses(config["margin"], self.n_items - 1).items()}
+        self.loss = by_name[config["loss_type"].lower()]
+        self.user_embedding = nn.Embedding(self.n_users, self.embedding_width(config))
+        self.item_embedding = nn.Embedding(self.n_items, self.embedding_width(config))
         self.build(config)
         self.apply(_initialise)
+        keep_freed_memory()
 
     @classmethod
     def check_options(cls, config: Config) -> None:
         """Refuse options that this model cannot work with. The command asks before it reads any data."""
+        names = list(losses(margin=0, n_items=0))
+        if str(config["loss_type"]).lower() not in map(str.lower, names):
+            raise RunError(f"loss_type must be one of {', '.join(names)}, not {config['loss_type']!r}")
+
+    @classmethod
+    def implied_options(cls, options: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+        """Defaults that follow from other options. `given` holds those that the user has set."""
+        return {}
+
+    def embedding_width(self, config: Config) -> int:
+        return config["embedding_size"]
 
     def build(self, config: Config) -> None:
         """Create the layers."""
-        raise NotImplementedError
 
     def score(self, user: Tensor, item: Tensor) -> Tensor:
         """Map user and item embeddings (batch, embedding_size) to scores (batch,), each row on its own."""
         raise NotImplementedError
 
+    def score_grid(self, users: Tensor, items: Tensor) -> Tensor:
+        """The scores (users, items) of every pair of these embeddings. Override it where that is faster."""
+        pairs = users.repeat_interleave(len(items), dim=0), items.repeat(len(users), 1)
+        return self.score(*pairs).view(len(users), len(items))
+
     def forward(self, users: Tensor, items: Tensor) -> Tensor:
-        return self.score(self.user_embedding(users), self.item_embedding(items))
+        size = self._chunk_size(users)
+        chunks = zip(
+            self.user_embedding(users).split(size), self.item_embedding(items).split(size), strict=True
+        )
+        return torch.cat([self.score(*chunk) for chunk in chunks])
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         users, items = interaction[self.USER_ID], interaction[self.ITEM_ID]
         n = self._count_positives(users, items)
         scores = self(torch.cat([users[:n], users]), torch.cat([items[:n], interaction[self.NEG_ITEM_ID]]))
-        positive, negatives = scores[:n], scores[n:].view(-1, n)
-        return -functional.logsigmoid(positive - negatives).mean()
+        scores = scores.to(self.item_embedding.weight.dtype)  # mixed precision may have rounded them
+        return self.loss(scores[:n], scores[n:].view(-1, n))
 
     def predict(self, interaction: Interaction) -> Tensor:
-        users, items = interaction[self.USER_ID], interaction[self.ITEM_ID]
-        size = _chunk_size(users)
-        return torch.cat([self(*chunk) for chunk in zip(users.split(size), items.split(size), strict=True)])
+        return self(interaction[self.USER_ID], interaction[self.ITEM_ID])
 
+    @torch.no_grad()  # a graph would keep the hidden states of every pair
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
-        users = interaction[self.USER_ID]
-        scores = self.item_embedding.weight.new_empty(len(users) * self.n_items)
-        size = _chunk_size(users)
-        for start in range(0, len(scores), size):
-            pairs = torch.arange(start, min(start + size, len(scores)), device=users.device)
-            scores[start : start + size] = self(users[pairs // self.n_items], pairs % self.n_items)
-        return scores
+        users, items = self.user_embedding(interaction[self.USER_ID]), self.item_embedding.weight
+        scores = items.new_empty(len(users), len(items))
+        size = self._chunk_size(users)
+        height = max(1, min(len(users), int(size**0.5)))
+        for rows, some_users in zip(scores.split(height), users.split(height), strict=True):
+            width = size // max(1, len(some_users))
+            for block, some_items in zip(rows.split(width, dim=1), items.split(width), strict=True):
+                block.copy_(self.score_grid(some_users, some_items))
+        return scores.flatten()
+
+    def _chunk_size(self, batch: Tensor) -> int:
+        return self.pairs_at_once * (1 if batch.is_cpu else _GPU_FACTOR)
 
     def _count_positives(self, users: Tensor, items: Tensor) -> int:
         """RecBole repeats a batch's positives once per negative. Find that, to score them only once."""
@@ -78,8 +110,10 @@ class PairScorer(GeneralRecommender):
         return len(users)
 
 
-def _chunk_size(ids: Tensor) -> int:
-    return _CPU_CHUNK if ids.is_cpu else _GPU_CHUNK
+def count_hidden_layers(config: Config) -> int:
+    if (depth := config["n_layers"]) < 2:
+        raise RunError(f"n_layers counts the output layer, so it must be at least 2, not {depth}")
+    return depth - 1
 
 
 def _initialise(module: nn.Module) -> None:

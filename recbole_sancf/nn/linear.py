@@ -13,6 +13,22 @@ def _suits_onednn(x: Tensor) -> bool:
     return _HAS_ONEDNN and x.is_cpu and x.dtype == torch.float32 and x.numel() > 0
 
 
+def autocast(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Mixed precision does not reach a hand-written backward pass by itself."""
+    device = tensors[0].device.type
+    if not torch.is_autocast_enabled(device):
+        return tensors
+    return tuple(tensor.to(torch.get_autocast_dtype(device)) for tensor in tensors)
+
+
+def keep_freed_memory() -> None:
+    """glibc keeps freed memory only up to twice the largest block that it has seen freed.
+
+    Without this one, it hands the hidden states back to the system after each step, and faults them in again.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
+
+
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, relu: bool = False) -> Tensor:
     """`x @ weight.T + bias`, then ReLU on request. Autograd cannot see through it."""
     if _suits_onednn(x):

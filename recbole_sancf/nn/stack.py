@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from recbole_sancf.nn.linear import linear
+from recbole_sancf.nn.linear import autocast, linear
 
 
 class LayerStack(nn.Module):
@@ -17,15 +17,20 @@ class LayerStack(nn.Module):
         super().__init__()
         self.layers = nn.ModuleList(nn.Linear(width if k else in_features, width) for k in range(depth))
         self.dropout = dropout
-        # glibc keeps freed memory only up to twice the largest block it has seen freed. Without this one,
-        # it hands the hidden states back to the system after each step, and must fault them in again.
-        torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
 
     def forward(self, x: Tensor) -> Tensor:
-        tensors = [x, *(tensor for layer in self.layers for tensor in (layer.weight, layer.bias))]
-        if torch.is_autocast_enabled(x.device.type):  # autocast does not reach a hand-written backward pass
-            tensors = [tensor.to(torch.get_autocast_dtype(x.device.type)) for tensor in tensors]
-        return _Stack.apply(self.dropout if self.training else 0.0, *tensors)
+        tensors: list[Any] = [x, *(tensor for layer in self.layers for tensor in (layer.weight, layer.bias))]
+        return _Stack.apply(self.dropout if self.training else 0.0, *autocast(*tensors))
+
+
+class LastLayerOutput(nn.Linear):
+    """The score w . h_L + b of hidden states (batch, depth, width)."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, 1)
+
+    def forward(self, states: Tensor) -> Tensor:
+        return super().forward(states[:, -1]).squeeze(-1)
 
 
 class _Stack(torch.autograd.Function):

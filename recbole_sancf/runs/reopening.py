@@ -8,14 +8,16 @@ import torch
 from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import StrPath
-from recbole_sancf.training.folder import RunFolder
+from recbole_sancf.folder import RunFolder
 
 # These say where and how visibly a run works, and change nothing about it.
 CIRCUMSTANCES = ("use_gpu", "gpu_id", "show_progress", "state", "data_path", "download_url", "checkpoint_dir")
-# RecBole would unpickle the files that these name. A checkpoint replaces what it would take from them.
-_PICKLE_FREE = {
+# These name files outside the folder, which RecBole would unpickle. A checkpoint replaces what they hold.
+_SELF_CONTAINED = {
     "use_pretrain": False,
     "pretrain_path": None,
+    "mf_pretrain_path": None,
+    "mlp_pretrain_path": None,
     "train_method": "no_pretrain",
     "dataset_save_path": None,
     "dataloaders_save_path": None,
@@ -47,7 +49,7 @@ def reopened_config(
     if {**config["eval_args"], "mode": None} != {**stored["eval_args"], "mode": None}:
         raise RunError(f"the run in {folder.path} has its split, so of eval_args only the mode can change")
     if folder.checkpoint_file.exists():
-        config.final_config_dict |= {key: value for key, value in _PICKLE_FREE.items() if key in config}
+        config.final_config_dict |= {key: value for key, value in _SELF_CONTAINED.items() if key in config}
         if config["pre_model_path"]:
             config["pre_model_path"] = str(folder.checkpoint_file)
     return config

@@ -13,7 +13,8 @@ from recbole.utils import ModelType
 
 from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.evaluation.metrics import per_user
-from recbole_sancf.training.folder import FORMAT_VERSION
+from recbole_sancf.folder import FORMAT_VERSION
+from recbole_sancf.pairs import fingerprint
 from recbole_sancf.training.trainers import RecordingTrainer
 from recbole_sancf.version import __version__
 
@@ -28,7 +29,8 @@ def describe_protocol(config: RunConfig) -> str:
     negatives = f"{mode[3:]} {'redrawn' if config['protocol'] == 'recbole' else 'fixed'} negatives"
     candidates = {"full": "all items", "labeled": "labelled rows"}.get(mode, negatives)
     candidates += " by popularity" if mode.startswith("pop") else ""
-    split = "given split" if config["benchmark_filename"] else split
+    split = "given split" if config.has_given_split else split
+    candidates = "given negatives" if config["negatives_path"] and mode != "full" else candidates
     changed = ", changed by your options" if config.given.presets.get("eval_args", args) != args else ""
     return f"{config['protocol']}{changed} ({split}, {candidates})"
 
@@ -55,6 +57,7 @@ def summary(
         "test_result": test_result,
         "counts": trainer.splits.counts(),
         "fingerprint": trainer.splits.fingerprint(),
+        "train_fingerprint": fingerprint(trainer.splits.train),
         "parameters": count_parameters(trainer.model),
         "device": str(config["device"]),
         "seconds": {"epochs": [epoch["seconds"] for epoch in trainer.history], "test": test_seconds},

@@ -19,11 +19,11 @@ from recbole_sancf.defaults import read_properties
 from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.recommending import Recommender
 from recbole_sancf.files import StrPath
+from recbole_sancf.folder import RunFolder, read_tensors
 from recbole_sancf.runs import results
 from recbole_sancf.runs.log import without_recbole_warnings
 from recbole_sancf.runs.reopening import CIRCUMSTANCES, reopened_config
 from recbole_sancf.tables.writing import check_suffix, write_table
-from recbole_sancf.training.folder import RunFolder, read_tensors
 from recbole_sancf.training.protocols import new_model, new_trainer
 from recbole_sancf.training.state import RandomState
 

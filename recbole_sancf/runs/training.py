@@ -13,12 +13,12 @@ from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.data.loading import Data, describe_change, has_changed, read_data, stored_data
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import StrPath
+from recbole_sancf.folder import RunFolder, read_tensors, save_tensors
 from recbole_sancf.runs import results
 from recbole_sancf.runs.log import run_log
 from recbole_sancf.runs.reopening import reopened_config
 from recbole_sancf.runs.run import Run
 from recbole_sancf.tables.writing import write_table
-from recbole_sancf.training.folder import RunFolder, read_tensors, save_tensors
 from recbole_sancf.training.protocols import new_trainer
 from recbole_sancf.training.trainers import describe
 
@@ -98,6 +98,12 @@ def _log_data(config: RunConfig, data: Data) -> None:
         logger.info(f"paper     {sizes} (Table 1, {paper['title']})")
     if "note" in about:
         logger.info(f"note      {about['note']}")
+    if config.has_given_split:
+        filters = ("val_interval", "user_inter_num_interval", "item_inter_num_interval")
+        for option in [option for option in filters if config[option] not in (None, "[0,inf)")]:
+            logger.warning(f"{option} is ignored: a given split is not filtered")
+        if config["test_path"] and not config["valid_path"] and counts["valid"]:
+            logger.info("note      one training row of each user is held out, to choose the epoch")
     if untested := counts["users"] - len(test.inter_feat[test.uid_field].unique()):
         logger.warning(f"{untested:,} users have no test row, and are not evaluated")
     if config["protocol"] != "recbole":

@@ -57,7 +57,8 @@ class Delimited(Table):
             raise RunError(f"{self.name} is binary, or needs an option such as --encoding=utf-16-le")
 
         columns = layout.columns
-        if not header and not columns and self.separator == "::" and len(rows[0].cells) == len(_MOVIELENS):
+        is_known_form = self.separator == "::" or ".rating" in file.path.suffixes  # the NCF paper's
+        if not header and not columns and is_known_form and rows[0].filled == len(_MOVIELENS):
             columns = _MOVIELENS
         if not header and not columns:
             header = self._unrecognised_header(rows)

@@ -18,10 +18,15 @@ from recbole_sancf.tables.json_records import JsonRecords
 
 @contextmanager
 def opened(source: File | pd.DataFrame, layout: Layout) -> Iterator[Table]:
-    """Within the block, whatever is wrong with the file becomes one message that names it."""
-    name = source.name if isinstance(source, File) else Frame.name
-    try:
+    with explaining_faults(source.name if isinstance(source, File) else Frame.name):
         yield _table(source, layout) if isinstance(source, File) else Frame(source, layout.columns)
+
+
+@contextmanager
+def explaining_faults(name: str) -> Iterator[None]:
+    """Within the block, whatever is wrong with a file becomes one message that names it."""
+    try:
+        yield
     except UnicodeError as error:
         raise RunError(
             f"{name} is binary, or text in another encoding than {getattr(error, 'encoding', 'the given')}: "

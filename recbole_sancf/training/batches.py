@@ -10,8 +10,8 @@ from recbole.data.dataloader import AbstractDataLoader, TrainDataLoader
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 
-from recbole_sancf.data.splits import pair_matrix
 from recbole_sancf.errors import RunError
+from recbole_sancf.pairs import pair_matrix
 
 _BATCHES_AT_ONCE = 128
 

@@ -9,8 +9,8 @@ from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.bridge.corrections import corrected
 from recbole_sancf.data.loading import Data
 from recbole_sancf.evaluation.evaluator import HeldOut
+from recbole_sancf.folder import RunFolder
 from recbole_sancf.training.batches import training_batches
-from recbole_sancf.training.folder import RunFolder
 from recbole_sancf.training.state import ModelState
 from recbole_sancf.training.trainers import Loaders, ProtocolTrainer, RecordingTrainer
 

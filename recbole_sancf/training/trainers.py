@@ -19,8 +19,8 @@ from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.evaluator import HeldOut
 from recbole_sancf.evaluation.metrics import averages
 from recbole_sancf.files import replacing
+from recbole_sancf.folder import RunFolder, save_tensors
 from recbole_sancf.training.curves import Curves
-from recbole_sancf.training.folder import RunFolder, save_tensors
 from recbole_sancf.training.state import ModelState, RandomState, State, repeatable
 
 logger = logging.getLogger(__name__)

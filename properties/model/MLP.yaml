@@ -1,0 +1,4 @@
+embedding_size: 64        # (int) Size d of the user and item embeddings. Hidden layers are 2d wide.
+n_layers: 20              # (int) Depth. It counts the output layer, so 20 means 19 hidden layers.
+dropout_prob: 0.0         # (float) Dropout after each hidden layer.
+hadamard_input: False     # (bool) Feed [p; q; p * q] to the first layer, instead of [p; q].

@@ -1,0 +1,104 @@
+"""Splits that come as files, such as those of the NCF paper."""
+
+import logging
+import re
+
+import numpy as np
+import pandas as pd
+from recbole.utils import FeatureSource
+
+from recbole_sancf.data.dataset import ExactDataset
+from recbole_sancf.data.fields import FieldReader
+from recbole_sancf.errors import RunError
+from recbole_sancf.tables.base import File
+from recbole_sancf.tables.opening import explaining_faults
+
+logger = logging.getLogger(__name__)
+_NCF_LINE = re.compile(r'\s*"?\(\s*([^,]+?)\s*,\s*([^)]+?)\s*\)"?(.*)', re.DOTALL)
+_TRAIN, _VALID, _TEST = range(3)
+
+
+class GivenSplits(ExactDataset):
+    """The source's tables are train, perhaps validation, and test. No filter applies."""
+
+    def _load_inter_feat(self, token: str, dataset_path: str) -> None:
+        train, *others = self.source.tables
+        holds_out = len(others) == 1 and self.config["eval_step"] > 0
+        by_time = holds_out and self.config["eval_args"]["order"] == "TO"
+        reader = FieldReader(self.config, "inter", needs_time=by_time)
+        parts = [reader.read(train, self.source.columns)]
+        reader.needs_time = False
+        parts += [reader.read(table, self.source.columns) for table in others]
+        part_of_row = np.repeat(
+            [_TRAIN, _VALID, _TEST] if len(parts) == 3 else [_TRAIN, _TEST], list(map(len, parts))
+        )
+
+        self.inter_feat = self._declared(
+            pd.concat(parts, ignore_index=True), reader, FeatureSource.INTERACTION
+        )
+        self._drop_repeats(keep="first")
+        part_of_row = part_of_row[self.inter_feat.index]
+        if holds_out:
+            part_of_row[self._last_of_each_user(np.flatnonzero(part_of_row == _TRAIN), by_time)] = _VALID
+        self._keep(np.argsort(part_of_row, kind="stable"))
+        self.file_size_list = np.bincount(part_of_row, minlength=3).tolist()
+        self.benchmark_filename_list = ["train", "valid", "test"]  # RecBole then neither filters nor splits
+        self._negatives = self._read_negatives(self.source.negatives) if self.source.negatives else None
+
+    def _last_of_each_user(self, rows: np.ndarray, by_time: bool) -> np.ndarray:
+        if not by_time:
+            rows = np.random.default_rng(self.config["eval_seed"]).permutation(rows)
+        users = self.inter_feat[self.uid_field].iloc[rows]
+        return rows[users.duplicated(keep="first").to_numpy() & ~users.duplicated(keep="last").to_numpy()]
+
+    def _read_negatives(self, file: File) -> pd.DataFrame:
+        tests = self.inter_feat[self._pair].iloc[sum(self.file_size_list[:_TEST]) :].astype(object)
+        with explaining_faults(file.name):
+            lines = ((number, line) for number, line in enumerate(file.lines(file.text()), 1) if line.strip())
+            first = next(lines, (0, ""))
+            if _NCF_LINE.fullmatch(first[1]):
+                negatives = self._ncf_negatives(file, [first, *lines], set(tests.itertuples(index=False)))
+            else:
+                negatives = (
+                    FieldReader(self.config, "inter")
+                    .read(file, self.source.columns)[self._pair]
+                    .astype(object)
+                )
+        users = tests[self.uid_field]
+        if len(lacking := users[~users.isin(negatives[self.uid_field])]):
+            raise RunError(f"{file.name} has no negatives for user {lacking.iloc[0]!r}, who has a test row")
+        if repeated := len(tests.merge(negatives.drop_duplicates())):
+            logger.warning(f"{repeated:,} test items are among their own negatives, and count once")
+        return negatives[negatives[self.uid_field].isin(users)]
+
+    def _ncf_negatives(
+        self, file: File, lines: list[tuple[int, str]], tests: set[tuple[str, ...]]
+    ) -> pd.DataFrame:
+        """Each line is `(user,test item)`, and then that user's negatives."""
+        rows, tested = [], {user for user, _ in tests}
+        for number, line in lines:
+            parts = _NCF_LINE.fullmatch(line)
+            if not parts:
+                raise RunError(f"{file.name}, line {number}: does not start with (user,item)")
+            user, item, negatives = parts[1], parts[2], re.findall(r'[^\s,;"]+', parts[3])
+            if user in tested and (user, item) not in tests:
+                raise RunError(f"{file.name}, line {number}: ({user},{item}) is not in the test file")
+            rows.append((user, negatives))
+        if (
+            len(rows) > 2
+            and len(rows[-1][1]) < min(len(negatives) for _, negatives in rows[:-1])
+            and "\n" not in line
+        ):
+            raise RunError(f"{file.name} seems cut short: line {number} has fewer negatives than all others")
+        return pd.DataFrame(rows, columns=self._pair, dtype=object).explode(self.iid_field).dropna()
+
+    def _remap_ID_all(self) -> None:
+        super()._remap_ID_all()
+        if self._negatives is not None:
+            # An item that occurs only as a negative still competes.
+            known = self.field2token_id[self.iid_field]
+            for item in self._negatives[self.iid_field].unique():
+                known.setdefault(item, len(known))
+            self.field2id_token[self.iid_field] = np.array(list(known), object)
+            self.other_pairs["negatives"] = self._as_rows(self._negatives)
+        del self._negatives

@@ -1,0 +1,19 @@
+"""Generalized Matrix Factorization (He et al., WWW 2017)."""
+
+from recbole.config import Config
+from torch import Tensor, nn
+
+from recbole_sancf.models.base import PairScorer
+
+
+class GMF(PairScorer):
+    pairs_at_once = 2**16
+
+    def build(self, config: Config) -> None:
+        self.output = nn.Linear(config["embedding_size"], 1, bias=False)
+
+    def score(self, user: Tensor, item: Tensor) -> Tensor:
+        return self.output(user * item).squeeze(-1)
+
+    def score_grid(self, users: Tensor, items: Tensor) -> Tensor:
+        return (users * self.output.weight) @ items.T

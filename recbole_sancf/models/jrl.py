@@ -1,0 +1,26 @@
+"""The scorer of Joint Representation Learning (Zhang et al., CIKM 2017), on ids alone."""
+
+from itertools import pairwise
+
+from recbole.config import Config
+from torch import Tensor, nn
+
+from recbole_sancf.models.base import PairScorer, count_hidden_layers
+from recbole_sancf.nn.tower import halving
+
+
+class JRL(PairScorer):
+    pairs_at_once = 8192
+
+    def build(self, config: Config) -> None:
+        widths = halving(config["embedding_size"], 1 + count_hidden_layers(config))
+        self.tower = nn.Sequential()
+        for sizes in pairwise(widths):
+            self.tower.extend([nn.Linear(*sizes), nn.ELU(), nn.Dropout(config["dropout_prob"])])
+        self.output = nn.Linear(widths[-1], 1)
+
+    def score(self, user: Tensor, item: Tensor) -> Tensor:
+        return self.output(self.tower(user * item)).squeeze(-1)
+
+    def score_grid(self, users: Tensor, items: Tensor) -> Tensor:
+        return self.score(users[:, None], items)

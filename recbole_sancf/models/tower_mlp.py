@@ -1,0 +1,21 @@
+"""The MLP of Neural Collaborative Filtering (He et al., WWW 2017)."""
+
+from recbole.config import Config
+from torch import Tensor, nn
+
+from recbole_sancf.models.base import PairScorer, count_hidden_layers
+from recbole_sancf.nn.tower import Tower
+
+
+class TowerMLP(PairScorer):
+    pairs_at_once = 4096
+
+    def build(self, config: Config) -> None:
+        self.tower = Tower(config["embedding_size"], count_hidden_layers(config), config["dropout_prob"])
+        self.output = nn.Linear(self.tower.out_features, 1)
+
+    def score(self, user: Tensor, item: Tensor) -> Tensor:
+        return self.output(self.tower(user, item)).squeeze(-1)
+
+    def score_grid(self, users: Tensor, items: Tensor) -> Tensor:
+        return self.output(self.tower.grid(users, items)).squeeze(-1)

@@ -1,0 +1,36 @@
+"""Keeps the rows of a table inside the unit ball, under any training loop."""
+
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+_MARK = "stays_in_unit_ball"
+
+
+def confine(table: Tensor) -> None:
+    """Projects the rows now, and after each step of any optimiser that holds the table."""
+    if not hasattr(table, _MARK):
+        _watch_optimizers()
+        setattr(table, _MARK, True)
+        _project(table)
+
+
+@torch.no_grad()
+def _project(table: Tensor) -> None:
+    table /= torch.linalg.vector_norm(table, dim=1, keepdim=True).clamp_(min=1)
+
+
+@cache
+def _watch_optimizers() -> None:
+    """RecBole's trainer tells a model nothing of its steps, so the hook has to be torch's global one."""
+
+    def after_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+        for group in optimizer.param_groups:
+            for table in group["params"]:
+                if hasattr(table, _MARK):
+                    _project(table)
+
+    register_optimizer_step_post_hook(after_step)
