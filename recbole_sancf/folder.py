@@ -85,8 +85,8 @@ class RunFolder:
         except filelock.Timeout as error:
             raise RunError(f"{self.path} is in use by another run") from error
         try:
-            for entry in self.entries:  # what a killed run was writing
-                for partial in self.path.glob(f"{entry.name}.*{PARTIAL_SUFFIX}"):
+            for name in [*(entry.name for entry in self.entries), f"{self.atomic_dir.name}/*"]:
+                for partial in self.path.glob(f"{name}.*{PARTIAL_SUFFIX}"):  # what a killed run was writing
                     partial.unlink()
             yield
         finally:

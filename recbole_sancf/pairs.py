@@ -4,6 +4,8 @@ import hashlib
 import json
 
 import numpy as np
+import pandas as pd
+import torch
 from recbole.data.dataset import Dataset
 from scipy.sparse import csr_array
 from torch import Tensor
@@ -13,6 +15,15 @@ def ids_of(part: Dataset) -> dict[str, list[str]]:
     """The user's own ids, in the order of the model's rows. Row 0 is padding."""
     fields = {"users": part.uid_field, "items": part.iid_field}
     return {name: part.field2id_token[field].tolist() for name, field in fields.items()}
+
+
+def rows_of(dataset: Dataset, pairs: pd.DataFrame) -> Tensor:
+    """The model's rows (2, n) for those pairs of ids that it has."""
+    fields = (dataset.uid_field, dataset.iid_field)
+    rows = [
+        pairs[field].astype(object).map(dataset.field2token_id[field]).to_numpy(float) for field in fields
+    ]
+    return torch.tensor(np.stack(rows)[:, ~np.isnan(rows).any(axis=0)].astype(np.int64))
 
 
 def pair_matrix(part: Dataset, pairs: Tensor | None = None) -> csr_array:

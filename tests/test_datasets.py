@@ -6,6 +6,7 @@ import re
 import sys
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import count
 from pathlib import Path
 from threading import Thread
 
@@ -72,7 +73,7 @@ def serve():
 
         servers.append(HTTPServer(("127.0.0.1", 0), Handler))
         Thread(target=servers[-1].serve_forever, args=(0.01,), daemon=True).start()
-        return f"http://127.0.0.1:{servers[-1].server_port}/data"
+        return f"http://127.0.0.1:{servers[-1].server_port}/data?signature={'0' * 300}"
 
     yield start
     for server in servers:
@@ -85,6 +86,8 @@ def serve():
     [
         ("yelp", "yelp/yelp.inter", HOSTED),
         ("yelp", "yelp/yelp.inter", CONVERTED),
+        ("yelp", "yelp/yelp.inter.gz", gzip.compress(HOSTED.encode())),
+        ("yelp", "yelp_academic_dataset_review.json.zip", zipped({"review.json": YELP})),
         ("yelp", "yelp.zip", zipped({"yelp.inter": CONVERTED, "yelp.user": ""})),
         ("yelp", "yelp/yelp_academic_dataset_review.json", YELP),
         ("yelp", "yelp_academic_dataset_review.json.gz", gzip.compress(YELP.encode())),
@@ -96,7 +99,7 @@ def serve():
         ("amazon-cds-vinyl", "amazon-cds-vinyl/reviews_CDs_and_Vinyl_5.json", AMAZON),
         ("amazon-grocery-gourmet-food", "ratings_Grocery_and_Gourmet_Food.csv", lines(ROWS, ",")),
     ],
-    ids=range(12),
+    ids=count(),
 )
 def test_a_dataset_of_the_paper_takes_what_the_user_has(dataset, name, contents):
     put(name, contents)
@@ -124,7 +127,7 @@ def test_yahoo_joins_both_files_and_holds_out_at_random(train, capsys):
 
 
 def test_presets_yield_to_the_user_and_to_the_recbole_protocol():
-    put("yelp.zip", zipped({"yelp.inter": HOSTED, "yelp.user": ""}))
+    put("yelp.zip", zipped({"yelp.inter": CONVERTED, "yelp.user": ""}))
     assert counts("yelp", user_inter_num_interval="[0,inf)")["users"] == 31
     assert counts("yelp", protocol="recbole")["items"] == 31
 
@@ -161,6 +164,8 @@ def test_a_download_shows_progress_and_is_kept(serve, dataset, body, stored, mon
         ({"body": YELP_ZIP.replace(b"u29", b"u92")}, "Bad CRC"),
         ({"body": AMAZON_GZ[:-9]}, "ended before"),
         ({"body": b"<html>Sign in</html>"}, "not the archive"),
+        ({"body": gzip.compress(b"<html>Sign in</html>")}, "not the archive"),
+        ({"body": zipped({"README.txt": "Moved"})}, "not the archive"),
         ({"body": b"", "promised": 10**12}, "limit is 50 GB"),
     ],
 )

@@ -6,6 +6,7 @@ import re
 import unicodedata
 import zipfile
 from datetime import UTC, datetime, timedelta, timezone
+from itertools import count
 from pathlib import Path
 
 import pandas as pd
@@ -83,6 +84,11 @@ WAYS_TO_SAVE = {
     "an index column": FRAME.to_csv(),
     "reversed columns": FRAME.iloc[:, ::-1].to_csv(index=False),
     "reviews over several lines": FRAME.assign(review='Good,\n"very", very').to_csv(index=False),
+    "a review with a row's worth of commas": FRAME.assign(review="Good.\nFast, cheap, sturdy, nice").to_csv(
+        index=False
+    ),
+    "a very long cell": FRAME.assign(review=["a" * 200_000, *"b" * 29]).to_csv(),
+    "joined files": CLEAN[: CLEAN.index("ana")] + "user_id,item_id,timestamp\n" + CLEAN[CLEAN.index("ana") :],
     "inch marks": FRAME.assign(size='5" disk').to_csv(index=False, sep="\t", quoting=csv.QUOTE_NONE),
     "both forms of an accent": CLEAN[:200] + unicodedata.normalize("NFD", CLEAN[200:]),
     "decimal times": retimed(lambda time: f"{time}.0"),
@@ -97,13 +103,14 @@ WAYS_TO_SAVE = {
     "time zones": retimed(in_turning_zones),
     "day first": dated("%d.%m.%Y %H:%M:%S"),
     "month first": dated("%m/%d/%y %I:%M:%S %p"),
+    "zones after UTC": retimed(lambda time: re.sub(r"\+0(\d):00", r" UTC+\1", in_turning_zones(time))),
     "month names": dated("%d %b %Y %H:%M:%S"),
     "year first": dated("%Y/%m/%d %H:%M:%S"),
     "gzip": gzip.compress(CLEAN.encode()),
     "gzipped MovieLens": gzip.compress((INPUTS / "ratings.dat").read_bytes()),
     "zip": zipped({"export/orders.csv": CLEAN, "__MACOSX/export/._orders.csv": ""}),
     "JSON with a BOM and blank lines": "\ufeff" + JSON.replace("\n", "\r\n\r\n"),
-    "JSON with numbers among the ids": JSON.replace('"7"', "7"),
+    "JSON with numbers among the ids": JSON.replace('"7"', "7.0", 2).replace('"7"', "7"),
     "JSON as Python writes it": JSON.replace("4.0", "NaN").replace("Good", "\\ud83d"),
     "a JSON list": FRAME.to_json(orient="records", indent=2),
     "Parquet": FRAME.to_parquet(),
@@ -111,6 +118,7 @@ WAYS_TO_SAVE = {
     "a DataFrame": FRAME,
     "a DataFrame with ids as its index": FRAME.set_index(["user_id", "item_id"]),
     "a DataFrame of mixed ids": FRAME.astype({"user_id": object}).replace({"7": 7}),
+    "a DataFrame of whole floats": FRAME.astype({"user_id": object}).replace({"7": 7.0}).astype("category"),
     "a DataFrame of categories": FRAME.astype("category"),
     "nanosecond dates": FRAME.assign(timestamp=pd.to_datetime(FRAME["timestamp"] + 17 * 10**17, utc=True)),
 }
@@ -140,12 +148,27 @@ AMBIGUOUS_DATES = dated("03/04/%Y %H:%M:%S")
             "line 2: .*day first or month first.*--time_format",
             {"time_format": "%d/%m/%Y %X"},
         ),
+        (
+            BODY.replace("\n", ",for any user a fine product\n"),
+            "has no header",
+            {"columns": "user,item,time,text"},
+        ),
+        (
+            "0,1,2\n" + BODY,
+            "looks like a header.*--USER_ID_FIELD",
+            {"USER_ID_FIELD": 0, "ITEM_ID_FIELD": 1, "TIME_FIELD": 2},
+        ),
+        (dated("%y-%m-%d %X"), "day first or year first.*--time_format", {"time_format": "%y-%m-%d %X"}),
         (CLEAN.encode("cp1252"), "--encoding", {"encoding": "cp1252"}),
         (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
         (CLEAN.replace(",", "^"), "no column 'user_id'", {"field_separator": "^"}),
-        (pd.DataFrame(FRAME.to_numpy()), "--columns", {"columns": ["user", "item", "time"]}),
+        (
+            pd.DataFrame(FRAME.to_numpy()).rename_axis("row"),
+            "--columns",
+            {"columns": ["user", "item", "time"]},
+        ),
     ],
-    ids=range(9),
+    ids=count(),
 )
 def test_an_ambiguous_file_names_the_option_that_settles_it(contents, message, options):
     with pytest.raises(RunError, match=message):
@@ -175,8 +198,13 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(contents, message, o
         (zipped({"xl/workbook.xml": "", "xl/styles.xml": ""}), "save it as CSV"),
         ("user_id,timestamp\nana,1\n", "no column 'item_id'"),
         ('user,item,time,note\na,x,1,"big\na,y,2,b\na,z,3,small"\n', "line 2: an unclosed quote"),
-        (CLEAN + CLEAN, "line 32: timestamp is 'timestamp'"),
-        (CLEAN + "ana,new,1700000000000\n", "line 32: .* in milliseconds"),
+        (zipped({"2023/a.csv": CLEAN, "2024/a.csv": CLEAN}), "several files"),
+        (zipped({"a/a.inter": CLEAN, "old/a.inter": CLEAN}), "several .inter files"),
+        (CLEAN.replace("sku9", "9.78001E+12"), "line 2: item_id .* a spreadsheet has rounded"),
+        ('user,item,time,note\na,x,1,"big\n\na,z,3,small"\n', "line 2: an unclosed quote"),
+        (FRAME.astype({"timestamp": "float32"}).to_parquet(), "row 1: timestamp .* lost digits"),
+        (dated("%Y-%m-%d") + "ana,new,2023-13-01\n", "line 32: .* no date"),
+        (CLEAN + "ana,new,1700000000000\n", "line 32: .* milliseconds"),
         (CLEAN + "ana,new,NaN\n", "line 32: .* no time"),
         (retimed(lambda time: f"{1000 * time:.5E}"), "a spreadsheet has rounded"),
         (dated("%H:%M:%S"), "line 2: timestamp is '23:36:43'"),
@@ -185,7 +213,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(contents, message, o
         (dated("%Y-%m-%d %XZ") + "ana,new,2023-02-03 10:00:00\n", "line 32: .* no time zone"),
         (dated("%d/%m/%Y") + "ana,new,11/15/2023\n", "day first or month first"),
     ],
-    ids=range(28),
+    ids=count(),
 )
 def test_bad_input_gets_one_line_that_names_the_file_and_the_cause(contents, message, capsys):
     Path("orders.csv").write_bytes(contents.encode() if isinstance(contents, str) else contents)
@@ -202,6 +230,24 @@ def test_numbers_in_a_dataframe_become_the_ids_that_they_stand_for():
     assert split_rows(read(frame)) == [[("7", "4")], [("7", str(2**62 + 1))], [("7", str(2**62))]]
     with pytest.raises(RunError, match=r"index 0: item is .* lost digits"):
         read(frame.astype(float))
+
+
+def test_a_header_is_not_taken_for_a_row():
+    for header in ("0,1,2", "who,what,when"):
+        with pytest.raises(RunError, match=r"line 1: .* looks like a header"):
+            read(f"{header}\n{BODY}", columns="user,item,time")
+
+
+def test_dates_in_two_forms_keep_their_meaning():
+    dates = times(pa.chunked_array([["2023-02-01", "13/01/2023", "2023-01-02", "03/01/2023"]]), None)
+    assert dates.order.tolist() == [2, 3, 1, 0]
+
+
+def test_a_filter_applies_before_repeats_are_dropped():
+    log = "user,item,time,bought\na,x,1,0\na,y,2,0\na,y,3,1\na,x,4,1\n"
+    assert split_rows(read(log, val_interval={"bought": [1]})) == [[("a", "y")], [], [("a", "x")]]
+    with pytest.raises(RunError, match="no column 'rating'"):
+        read(log, val_interval={"rating": "[4,5]"})
 
 
 def test_ratings_filter_under_their_usual_names():

@@ -186,6 +186,8 @@ def test_resuming_takes_the_same_options_and_no_others(train):
     assert Path("broken/train.log").read_text() == log
     with pytest.raises(RunError, match="absent is no run folder"):
         recbole_sancf.train(resume="absent")
+    with pytest.raises(RunError, match="needs the one folder"):
+        train(resume="")
 
 
 def test_changed_data_is_noticed_by_its_fingerprint(train, caplog):
@@ -201,13 +203,15 @@ def test_changed_data_is_noticed_by_its_fingerprint(train, caplog):
     orders.write_bytes(b"spoilt")
     assert recbole_sancf.load("broken").evaluate()["test_result"] == run.test_result
     assert "orders.csv has changed" in caplog.text
+    with pytest.raises(RunError, match="has changed"):
+        recbole_sancf.train(resume="broken")
 
 
 def test_a_run_on_a_dataframe_resumes_from_its_own_copy(train):
     frame = read_csv(INPUTS / "clean.csv")
     interrupt(train, dataset=frame, **SEVERAL_EPOCHS)
     with pytest.raises(RunError, match="DataFrame has changed"):
-        recbole_sancf.train(dataset=frame[1:], resume="broken")
+        recbole_sancf.train(dataset=frame.assign(timestamp=frame["timestamp"] + 1), resume="broken")
     assert numbers(recbole_sancf.train(resume="broken").path) == numbers(
         train(dataset=frame, **SEVERAL_EPOCHS).path
     )

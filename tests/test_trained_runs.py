@@ -23,7 +23,8 @@ def run(train):
     """A run that has moved, and whose data is gone."""
     shutil.copy(INPUTS / "clean.csv", "orders.csv")
     path = train(dataset="orders.csv", epochs=3).path.rename("run")
-    Path("orders.csv").unlink()
+    Path("moved").mkdir()
+    Path("orders.csv").rename("moved/orders.csv")
     return recbole_sancf.load(path)
 
 
@@ -77,9 +78,17 @@ def test_recommend_lists_the_best_items_that_a_user_does_not_have(train):
             np.testing.assert_allclose(listed["score"], best, atol=1e-6)
 
 
-def test_items_in_filtered_rows_are_still_the_users_own(train):
-    frame = ORDERS.assign(rating=np.where(ORDERS["timestamp"] % 1000 == 3, 1, 5))
-    table = train("Pop", dataset=frame, **{"val_interval.rating": "[4,5]"}).recommend(k=99)
+@pytest.mark.parametrize("protocol", ["paper", "recbole"])
+def test_items_in_filtered_rows_are_still_the_users_own(train, protocol):
+    frame = ORDERS.assign(user_id="u" + ORDERS["user_id"], item_id="i" + ORDERS["item_id"]).assign(
+        rating=np.where(ORDERS["timestamp"] % 1000 == 3, 1, 5)
+    )
+    table = train(
+        "Pop",
+        dataset=frame,
+        protocol=protocol,
+        **{"val_interval.rating": "[4,5]", "load_col.inter": list(frame)},
+    ).recommend(k=99)
     assert len(table) > 30
     assert table.merge(frame, on=["user_id", "item_id"]).empty
 
@@ -106,7 +115,7 @@ def test_an_unknown_user_is_an_error_or_gets_popular_items(run):
 def test_the_command_streams_the_same_lists(run, name, monkeypatch, capsysbinary):
     expected = run.recommend(["007", "NA", "zoë"], k=3)
     monkeypatch.setattr("recbole_sancf.evaluation.recommending._ROWS_PER_PART", 4)
-    Path("users.txt").write_bytes("\ufeffzoë\r\n\r\n".encode())
+    Path("users.txt").write_bytes('\ufeff"zoë"\r\n\r\n'.encode())
     capsysbinary.readouterr()
     arguments = [
         "--k=3",
@@ -142,7 +151,10 @@ def test_ids_stay_text_in_a_spreadsheet_and_are_untouched_elsewhere(train):
         (["recommend", "run", "--users=bob", "--output=top.csv"], "unknown user 'bob'"),
         (["recommend", "run", "--output=top.xlsx"], "must end in .csv"),
         (["recommend", "run", "--output=run/per_user.csv"], "choose another output"),
-        (["recommend", "run", "--output=orders.csv"], "choose another output"),
+        (["recommend", "run", "--output=moved/orders.csv"], "choose another output"),
+        (["recommend", "run", "--users_file=ids.csv", "--output=ids.csv"], "choose another output"),
+        (["recommend", "run", "--path=1"], "unknown option 'path'"),
+        (["evaluate", "run", "--output"], "--output needs a value"),
         (["recommend", "run", "--user=ana"], "unknown option 'user'"),
         (["evaluate", "run", "--protocol=ful"], "the nearest is 'full'"),
     ],

@@ -9,4 +9,5 @@ about:
     file: yelp_academic_dataset_review.json
     forms:
       - files: [yelp_academic_dataset_review.json]
+      - files: [yelp_dataset/yelp_academic_dataset_review.json]
       - files: [yelp-2018/review.json]

@@ -72,6 +72,9 @@ class RunConfig(Config):
             }
             self.options |= self.model_class.implied_options(self.options, given)
             self.external_config_dict = self.options  # the model has nothing left to imply
+        for field, allowed in (self.options["val_interval"] or {}).items():
+            if isinstance(allowed, list):  # of ids, which are text
+                self.options["val_interval"][field] = list(map(str, allowed))
         _include_valid_metric(self.options)
         return merge(self.options, derived)
 

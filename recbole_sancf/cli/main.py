@@ -1,6 +1,7 @@
 """The `recbole-sancf` command."""
 
 import csv
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from recbole_sancf.cli.help import HELP
 from recbole_sancf.errors import RunError, unknown
 from recbole_sancf.runs.run import load
 from recbole_sancf.runs.training import train
+from recbole_sancf.tables.opening import explaining_faults
 from recbole_sancf.tables.writing import write_csv
 from recbole_sancf.version import __version__
 
@@ -54,17 +56,13 @@ def _train(words: list[str], options: dict[str, Any]) -> None:
 
 
 def _evaluate(words: list[str], options: dict[str, Any]) -> None:
-    devices = {key: options.pop(key) for key in ("use_gpu", "gpu_id") if key in options}
-    print(_table(load(_folder(words), **devices).evaluate(**options), {}))
+    output, devices = _take(options, "output"), _take(options, "gpu_id")
+    devices |= {key: options.pop(key) for key in ["use_gpu"] if key in options}
+    print(_table(load(_folder(words), **devices).evaluate(**output, **options), {}))
 
 
 def _recommend(words: list[str], options: dict[str, Any]) -> None:
-    own: dict[str, Any] = {
-        key: options.pop(key) for key in ("k", "unknown", "users", "users_file", "output") if key in options
-    }
-    for key, value in own.items():
-        if value is True:
-            raise RunError(f"--{key} needs a value")
+    own = _take(options, "k", "unknown", "users", "users_file", "output")
     k = own.get("k", "10")
     choice = (_users(own), int(k) if k.isdecimal() else k, own.get("unknown", "error"))
     run = load(_folder(words), **options)
@@ -75,16 +73,25 @@ def _recommend(words: list[str], options: dict[str, Any]) -> None:
         sys.stdout.flush()
 
 
+def _take(options: dict[str, Any], *keys: str) -> dict[str, Any]:
+    for key in keys:
+        if options.get(key) is True:
+            raise RunError(f"--{key} needs a value")
+    return {key: options.pop(key) for key in keys if key in options}
+
+
 def _users(options: dict[str, str]) -> list[str] | None:
     if not {"users", "users_file"} & set(options):
         return None
-    users = next(csv.reader([options.get("users", "")], skipinitialspace=True))
+    text = options.get("users", "")
     if "users_file" in options:
-        try:
-            users += Path(options["users_file"]).expanduser().read_text("utf-8-sig").split("\n")
-        except UnicodeError as error:
-            raise RunError(f"{options['users_file']} is not UTF-8 text") from error
-    return [user for user in users if user.strip()]
+        file = Path(options["users_file"]).expanduser()
+        if file.resolve() == Path(options.get("output", "")).expanduser().resolve():
+            raise RunError(f"{file} is the users_file: choose another output")
+        with explaining_faults(str(file)):
+            text += "\n" + file.read_text("utf-8-sig")
+    rows = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)
+    return [user for row in rows for user in row if user.strip()]
 
 
 def _folder(words: list[str]) -> str:

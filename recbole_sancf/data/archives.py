@@ -31,14 +31,17 @@ def unpack(archive: Path, label: object, target: Path, kinds: Collection[str] | 
 
 def _by_suffix(members: list[ZipInfo], label: object, likely_stems: list[str]) -> dict[str, ZipInfo]:
     # Both kinds of slash end a folder here. A leading dot marks what macOS adds.
-    files = {PureWindowsPath(member.filename).name: member for member in members if not member.is_dir()}
-    files = {name: member for name, member in files.items() if not name.startswith(".")}
+    files = [(PureWindowsPath(member.filename).name, member) for member in members if not member.is_dir()]
+    files = [(name, member) for name, member in files if not name.startswith(".")]
     if len(files) == 1:
-        return {"inter": files.popitem()[1]}
-    stems = {name.partition(".")[0] for name in files if name.endswith(".inter")}
+        return {"inter": files[0][1]}
+    inters = [name for name, _ in files if name.endswith(".inter")]
+    stems = {name.partition(".")[0] for name in inters}
     stems = stems.intersection(likely_stems) or stems
-    if len(stems) != 1:
-        advice = "save it as CSV" if "workbook.xml" in files else "unpack it, and give one file as --dataset"
-        raise RunError(f"{label} holds {'several' if stems else 'no'} .inter files: {advice}")
+    if len(stems) != 1 or len(set(inters)) < len(inters):
+        advice = (
+            "save it as CSV" if "workbook.xml" in dict(files) else "unpack it, and give one file as --dataset"
+        )
+        raise RunError(f"{label} holds {'several .inter files' if stems else 'several files'}: {advice}")
     prefix = f"{stems.pop()}."
-    return {name.removeprefix(prefix): member for name, member in files.items() if name.startswith(prefix)}
+    return {name.removeprefix(prefix): member for name, member in files if name.startswith(prefix)}

@@ -16,6 +16,7 @@ from recbole_sancf.bridge.repairs import Table
 from recbole_sancf.data.fields import FieldReader
 from recbole_sancf.data.sources import Source
 from recbole_sancf.errors import RunError
+from recbole_sancf.pairs import rows_of
 from recbole_sancf.tables.base import File
 
 logger = logging.getLogger(__name__)
@@ -73,27 +74,19 @@ class ExactDataset(Dataset):
         self._filtered = pd.DataFrame()
         super()._data_processing()
         if len(self._filtered):
-            self.other_pairs["filtered"] = self._as_rows(self._filtered)
+            self.other_pairs["filtered"] = rows_of(self, self._filtered)
         del self._filtered
-
-    def _as_rows(self, pairs: pd.DataFrame) -> torch.Tensor:
-        """The model's rows (2, n) for those pairs of ids that it has."""
-        rows = [
-            pairs[field].astype(object).map(self.field2token_id[field]).to_numpy(float)
-            for field in self._pair
-        ]
-        return torch.tensor(np.stack(rows)[:, ~np.isnan(rows).any(axis=0)].astype(np.int64))
 
     @property
     def _pair(self) -> list[str]:
         return [self.uid_field, self.iid_field]
 
     def _data_filtering(self) -> None:
-        self._drop_repeats(keep=self.config["rm_dup_inter"] or "first")
         pairs = self.inter_feat[self._pair]
         self._counting(self._filter_by_field_value, "outside val_interval")
         if len(self.inter_feat) < len(pairs):
             self._filtered = pairs[~pairs.index.isin(self.inter_feat.index)]
+        self._drop_repeats(keep=self.config["rm_dup_inter"] or "first")
         if self.user_feat is not None or self.item_feat is not None:
             self._counting(self._filter_inter_by_user_or_item, "of users or items that have no features")
         self._counting(self._filter_by_inter_num, "of users or items outside their inter_num_interval")

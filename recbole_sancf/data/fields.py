@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from recbole.utils import FeatureType
 
 from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.errors import RunError
 from recbole_sancf.tables import cells
 from recbole_sancf.tables.base import File, Table
-from recbole_sancf.tables.delimited import Layout
 from recbole_sancf.tables.headings import columns_for, name_and_type
+from recbole_sancf.tables.layout import Hints
 from recbole_sancf.tables.opening import opened
 from recbole_sancf.tables.times import times
 
@@ -25,7 +26,7 @@ class FieldReader:
     """Reads tables of one kind: `inter`, `user`, `item` or an additional suffix."""
 
     def __init__(self, config: RunConfig, kind: str, needs_time: bool = False) -> None:
-        self.config = config
+        self.config, self.kind = config, kind
         self.option_of = {config[option]: option for option in _OPTIONS}
         self.user, self.item, self.time = (config[option] for option in _OPTIONS[:3])
         self.ids = {"inter": [self.user, self.item], "user": [self.user], "item": [self.item]}.get(kind, [])
@@ -40,11 +41,11 @@ class FieldReader:
 
     def read(self, source: File | pd.DataFrame, columns: list[str] | None = None) -> pd.DataFrame:
         """The rows that have their ids, indexed by position, and in order of time if that is read."""
-        with opened(source, Layout(self.config["field_separator"], self._is_header, columns)) as table:
+        with opened(source, Hints(self.config["field_separator"], self._is_header, columns)) as table:
             positions = self._positions(table)
             distinct = sorted(set(positions.values()))
             read = dict(zip(distinct, map(cells.tidy, table.read(distinct)), strict=True))
-            complete = self._complete(table.name, {field: read[at] for field, at in positions.items()})
+            complete = self._complete(table, positions, read)
             values, order = {}, None
             for field, position in positions.items():
                 name, declared = name_and_type(table.headings[position])
@@ -58,6 +59,8 @@ class FieldReader:
                 except cells.CellError as error:
                     row = np.flatnonzero(complete)[error.row]
                     raise RunError(f"{table.name}, {table.place(row)}: {name} {error.problem}") from error
+                except pa.ArrowException as error:
+                    raise RunError(f"{table.name}: cannot use column {name} of type {column.type}") from error
         rows = pd.DataFrame(values)
         return rows if order is None else rows.take(order)
 
@@ -78,15 +81,15 @@ class FieldReader:
                 raise RunError(f"{table.name}: {rivals} could each be {field}: choose one with {choose}")
             if found:
                 positions[field] = found[0]
-            elif field in self.required:
-                advice = (
-                    "hold out at random with --eval_args.order=RO"
-                    if field == self.time
-                    else "with --columns if the file has no header"
-                )
+            elif field in self.required or (
+                self.kind == "inter" and field in filtered_on and self._is_alone()
+            ):
+                advice = ", or with --columns if it has no header" if field in self.ids else ""
+                if field == self.time:
+                    advice = ", or hold out at random with --eval_args.order=RO"
                 raise RunError(
                     f"{table.name} has no column {field!r} among {[name[:30] for name in names[:20]]}: "
-                    f"name it with {choose}, or {advice}"
+                    f"name it with {choose}{advice}"
                 )
         if len({positions[field] for field in self.required}) < len(self.required):
             raise RunError(f"{table.name}: {', '.join(self.required)} must be different columns")
@@ -95,9 +98,20 @@ class FieldReader:
             positions = {name: at for name, at in rest.items() if name not in self.unlisted} | positions
         return dict(sorted(positions.items(), key=lambda item: item[1]))
 
-    def _complete(self, name: str, columns: dict[str, pa.ChunkedArray]) -> np.ndarray:
-        present = {field: column.is_valid().to_numpy() for field, column in columns.items()}
+    def _is_alone(self) -> bool:
+        """Whether no feature file could hold a column that this table lacks."""
+        return set(self.config["load_col"] or "*") == {"inter"}
+
+    def _complete(
+        self, table: Table, positions: dict[str, int], read: dict[int, pa.ChunkedArray]
+    ) -> np.ndarray:
+        name, present = table.name, {field: read[at].is_valid().to_numpy() for field, at in positions.items()}
         is_row = np.logical_or.reduce(list(present.values()))
+        if len(read) > 1 and all(map(cells.is_text, read.values())):  # joined files repeat their header
+            echoes = [
+                pc.equal(read[at], table.headings[at].strip()).fill_null(False).to_numpy() for at in read
+            ]
+            is_row &= ~np.logical_and.reduce(echoes)
         for field in self.ids:
             if lacking := np.count_nonzero(is_row & ~present[field]):
                 logger.warning(f"dropped {lacking:,} rows of {name} without {field}")

@@ -10,6 +10,7 @@ from recbole.utils import FeatureSource
 from recbole_sancf.data.dataset import ExactDataset
 from recbole_sancf.data.fields import FieldReader
 from recbole_sancf.errors import RunError
+from recbole_sancf.pairs import rows_of
 from recbole_sancf.tables.base import File
 from recbole_sancf.tables.opening import explaining_faults
 
@@ -100,5 +101,5 @@ class GivenSplits(ExactDataset):
             for item in self._negatives[self.iid_field].unique():
                 known.setdefault(item, len(known))
             self.field2id_token[self.iid_field] = np.array(list(known), object)
-            self.other_pairs["negatives"] = self._as_rows(self._negatives)
+            self.other_pairs["negatives"] = rows_of(self, self._negatives)
         del self._negatives

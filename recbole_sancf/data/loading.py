@@ -1,5 +1,6 @@
 """Gets a run its data: from the user's source, or from the run's own copy."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -31,13 +32,21 @@ class Data:
     splits: Splits
     stock_loaders: tuple[AbstractDataLoader, ...]  # under the `recbole` protocol
 
+    def digest(self) -> str:
+        """The fingerprint, widened to every field that was read."""
+        digest, train = hashlib.sha256(self.splits.fingerprint().encode()), self.splits.train
+        tables = [*(part.inter_feat for part in self.splits), train.user_feat, train.item_feat]
+        for table in filter(None, tables):
+            for field in table:
+                digest.update(table[field].contiguous().numpy())
+        return digest.hexdigest()
+
     def record(self) -> dict[str, Any]:
         """What `stored_data` and `has_changed` need later."""
-        fingerprint = self.splits.fingerprint()
         return {
             "name": self.name,
             "stamps": self.stamps,
-            "fingerprint": fingerprint,
+            "fingerprint": self.digest(),
             "packed": pack(self.splits),
         }
 
@@ -68,19 +77,19 @@ def stored_data(config: RunConfig, record: dict[str, Any], atomic_dir: Path) -> 
         data = _split(config, create_dataset(config), record["name"], record["stamps"])
     else:
         data = read_data(config)
-    if data.splits.fingerprint() != record["fingerprint"]:
+    if data.digest() != record["fingerprint"]:
         raise RunError(describe_change(record))
     return data
 
 
 def has_changed(config: RunConfig, record: dict[str, Any], frame: pd.DataFrame | None = None) -> bool:
-    """Whether the source now gives other splits. A source that is gone has not changed."""
+    """Whether the source now gives other data. A source that is gone has not changed."""
     stamps = {Path(name): stamp for name, stamp in record["stamps"].items()}
     is_touched = all(map(Path.is_file, stamps)) and any(_stamp(file) != stamps[file] for file in stamps)
     if frame is None and not is_touched:
         return False
     try:
-        return read_data(config, frame).splits.fingerprint() != record["fingerprint"]
+        return read_data(config, frame).digest() != record["fingerprint"]
     except RunError:
         return True
 
@@ -111,5 +120,5 @@ def _explaining_errors(name: str) -> Iterator[None]:
         yield
     except RunError:
         raise
-    except (ValueError, KeyError, NotImplementedError, OSError) as error:
+    except (ValueError, LookupError, NotImplementedError, OSError) as error:
         raise RunError(f"cannot use {name}: {type(error).__name__}: {error}") from error

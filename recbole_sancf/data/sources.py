@@ -55,8 +55,8 @@ def _find_dataset(config: RunConfig, frame: pd.DataFrame | None, scratch: Path) 
         files, columns = _Search(config, own or Path(config["data_path"])).find_or_download()
 
     name, paths = " and ".join(map(str, files)), files
-    stem = files[0].with_suffix("")
-    if is_zip(files[0]):
+    stem = files[0].with_name(files[0].name.removesuffix(".gz")).with_suffix("")
+    if len(files) == 1 and is_zip(files[0]):
         scratch.mkdir(exist_ok=True)
         stem = scratch / config["dataset"]
         unpack(files[0], name, stem, config["load_col"])
@@ -103,7 +103,12 @@ class _Search:
         folders = [self.folder, self.folder.parent]
         folders += [folder / stem for folder in folders for stem in stems]
         choices = [_atomic_files(self.config, folder / stem) for stem in stems for folder in folders]
-        choices += [[folder / f"{stem}.zip"] for stem in stems for folder in folders]
+        choices += [
+            [folder / f"{stem}.{packed}"]
+            for packed in ("inter.gz", "zip")
+            for stem in stems
+            for folder in folders
+        ]
         for files in choices:
             if all(map(Path.is_file, files)):
                 yield files, None
@@ -129,4 +134,9 @@ class _Search:
 
 
 def _matching(folder: Path, pattern: str) -> list[Path]:
-    return sorted(path for name in (pattern, f"{pattern}.gz") for path in folder.glob(name) if path.is_file())
+    return sorted(
+        path
+        for name in (pattern, f"{pattern}.gz", f"{pattern}.zip")
+        for path in folder.glob(name)
+        if path.is_file()
+    )

@@ -12,33 +12,45 @@ from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.data.fields import FieldReader
 from recbole_sancf.data.sources import Source
 from recbole_sancf.files import replacing
+from recbole_sancf.pairs import rows_of
 from recbole_sancf.tables.base import File
 
 
 def stock_dataset(config: RunConfig, source: Source, scratch: Path) -> Dataset:
+    config["data_path"] = str(_atomic_folder(config, source, scratch))
+    dataset = create_dataset(config)
+    if config[
+        "val_interval"
+    ]:  # RecBole forgets the rows that it drops, but their users still have those items
+        dataset.other_pairs = {"filtered": rows_of(dataset, _read(FieldReader(config, "inter"), source))}
+    return dataset
+
+
+def _atomic_folder(config: RunConfig, source: Source, scratch: Path) -> Path:
     """RecBole reads only NAME.inter and its siblings. Whatever else the source is, is put so in `scratch`."""
-    name, stem = config["dataset"], source.stem
+    name, stem, [first, *_] = config["dataset"], source.stem, source.tables
     is_atomic = all(isinstance(table, File) and _is_atomic(table, config) for table in source.tables)
-    if is_atomic and stem and stem.name == name and source.tables[0].path.suffix == ".inter":
-        config["data_path"] = str(stem.parent)
-        return create_dataset(config)
+    if is_atomic and stem and stem.name == name and first.path.suffix == ".inter":
+        return stem.parent
 
     scratch.mkdir(exist_ok=True)
-    if is_atomic and stem:
+    if stem and stem.parent != scratch:
         for path in stem.parent.iterdir():
-            suffix = ".inter" if source.files == [path] else path.name.removeprefix(stem.name)
+            suffix = ".inter" if is_atomic and source.files == [path] else path.name.removeprefix(stem.name)
             if suffix.startswith(".") and suffix.rpartition(".")[2] in _kinds(config):
                 shutil.copyfile(path, scratch / f"{name}{suffix}")
-    else:
+    if not is_atomic:
         reader = FieldReader(config, "inter", config.splits_by_time)
-        rows = pd.concat([reader.read(table, source.columns).sort_index() for table in source.tables])
+        rows = _read(reader, source)
         headings = [f"{field}:{reader.types[field].value}" for field in rows]
+        config["field_separator"] = "\t"
         with replacing(scratch / f"{name}.inter") as file:
-            rows.to_csv(
-                file, sep=config["field_separator"], header=headings, index=False, encoding=config["encoding"]
-            )
-    config["data_path"] = str(scratch)
-    return create_dataset(config)
+            rows.to_csv(file, sep="\t", header=headings, index=False, encoding=config["encoding"])
+    return scratch
+
+
+def _read(reader: FieldReader, source: Source) -> pd.DataFrame:
+    return pd.concat([reader.read(table, source.columns).sort_index() for table in source.tables])
 
 
 def downloads_itself(config: RunConfig) -> bool:
@@ -52,5 +64,7 @@ def _kinds(config: RunConfig) -> list[str]:
 
 def _is_atomic(file: File, config: RunConfig) -> bool:
     with file.path.open("rb") as raw:
-        headings = raw.readline(10_000).split(config["field_separator"].encode())
-    return len(headings) > 1 and all(b":token" in heading or b":float" in heading for heading in headings)
+        headings = raw.readline(10_000).strip().split(config["field_separator"].encode())
+    return all(
+        f"{config[option]}:token".encode() in headings for option in ("USER_ID_FIELD", "ITEM_ID_FIELD")
+    )

@@ -23,6 +23,7 @@ from recbole_sancf.folder import RunFolder, read_tensors
 from recbole_sancf.runs import results
 from recbole_sancf.runs.log import without_recbole_warnings
 from recbole_sancf.runs.reopening import CIRCUMSTANCES, reopened_config
+from recbole_sancf.tables.cells import as_text
 from recbole_sancf.tables.writing import check_suffix, write_table
 from recbole_sancf.training.protocols import new_model, new_trainer
 from recbole_sancf.training.state import RandomState
@@ -36,7 +37,7 @@ _EVALUATION = (
 )
 
 
-def load(path: StrPath, **options: Any) -> "Run":
+def load(path: StrPath, /, **options: Any) -> "Run":
     """Open a run folder. The options choose a device, or give the class of a model of your own."""
     run = Run(Path(path), options)
     run.check()
@@ -59,7 +60,7 @@ class Run:
     def test_result(self) -> dict[str, float]:
         return self.result["test_result"]
 
-    def evaluate(self, *, output: StrPath | None = None, **options: Any) -> dict[str, Any]:
+    def evaluate(self, /, *, output: StrPath | None = None, **options: Any) -> dict[str, Any]:
         """Test the stored weights again. `output` names a file for the metrics of each user."""
         target = self._writable(output) if output else None
         with self._opened(self._evaluation(options), _EVALUATION) as (config, data):
@@ -90,11 +91,7 @@ class Run:
             raise RunError(f"unknown must be error or popular, not {unknown!r}")
         if users is not None:
             users = [users] if isinstance(users, str) or not isinstance(users, Iterable) else users
-        names = (
-            None
-            if users is None
-            else [str(user).removesuffix(".0" * isinstance(user, float)) for user in users]
-        )
+        names = None if users is None else [as_text(user) for user in users]
         return self._recommender.parts(names, int(k), popular_for_unknown=unknown == "popular")
 
     def check(self) -> None:
@@ -162,8 +159,12 @@ class Run:
     def _writable(self, output: StrPath) -> Path:
         path = Path(output).expanduser()
         check_suffix(path)
-        protected = [*self._folder.entries, *map(Path, self._record["stamps"])]
-        if path.resolve() in [file.resolve() for file in protected]:
-            raise RunError(f"{path} is the data or a file of this run: choose another output")
+        neighbour = RunFolder(path.resolve().parent)
+        # By name, since the data may have moved with the run.
+        is_data = path.resolve().name in [Path(name).resolve().name for name in self._record["stamps"]]
+        if path.exists() and (
+            is_data or (neighbour.config_file.exists() and path.resolve() in neighbour.entries)
+        ):
+            raise RunError(f"{path} is this run's data, or a file of a run: choose another output")
         path.parent.mkdir(parents=True, exist_ok=True)
         return path

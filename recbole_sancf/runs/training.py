@@ -40,11 +40,16 @@ def train(
     options = {key: value for key, value in named.items() if value is not None} | options
     files = _paths(config_files)
 
-    folder = RunFolder(_resumed_path(resume, options.pop("output_dir", None))) if resume else None
+    resume = {"True": True, "False": False}.get(str(resume), resume)  # as the command line spells them
+    folder = (
+        None if resume in (None, False) else RunFolder(_resumed_path(resume, options.pop("output_dir", None)))
+    )
     # A job script can give its options and --resume from the first start on.
     if folder and (folder.config_file.exists() or not ("dataset" in options or files)):
         config = reopened_config(folder, options, files)
-        if not folder.result_file.exists():
+        if folder.result_file.exists():
+            _unchanged_record(config, folder, frame)
+        else:
             with folder.locked():
                 _finish(config, folder, frame)
     else:
@@ -76,10 +81,7 @@ def _finish(config: RunConfig, folder: RunFolder, frame: pd.DataFrame | None) ->
 
 def _data(config: RunConfig, folder: RunFolder, frame: pd.DataFrame | None) -> Data:
     if folder.data_file.exists() or folder.checkpoint_file.exists():
-        record = read_tensors(folder.data_file)
-        if has_changed(config, record, frame):
-            raise RunError(f"{describe_change(record)}: restore it, or start a new run")
-        data = stored_data(config, record, folder.atomic_dir)
+        data = stored_data(config, _unchanged_record(config, folder, frame), folder.atomic_dir)
     else:
         if frame is None and config["dataset"] == _FRAME:
             raise RunError("this run read a DataFrame, and has no copy of it: give it as dataset again")
@@ -87,6 +89,13 @@ def _data(config: RunConfig, folder: RunFolder, frame: pd.DataFrame | None) -> D
         save_tensors(folder.data_file, data.record())
     _log_data(config, data)
     return data
+
+
+def _unchanged_record(config: RunConfig, folder: RunFolder, frame: pd.DataFrame | None) -> dict[str, Any]:
+    record = read_tensors(folder.data_file)
+    if has_changed(config, record, frame):
+        raise RunError(f"{describe_change(record)}: restore it, or start a new run")
+    return record
 
 
 def _log_data(config: RunConfig, data: Data) -> None:
@@ -131,7 +140,7 @@ def _train_and_test(config: RunConfig, folder: RunFolder, data: Data) -> None:
     folder.save_result(results.summary(config, trainer, test_result, test_seconds))
 
 
-def _resumed_path(resume: StrPath | bool, output_dir: StrPath | None) -> Path:
+def _resumed_path(resume: StrPath | bool | None, output_dir: StrPath | None) -> Path:
     path = output_dir if isinstance(resume, bool) else resume
     if not path or (output_dir and Path(output_dir).resolve() != Path(path).resolve()):
         raise RunError("resume needs the one folder of the run, as in --resume=runs/a")

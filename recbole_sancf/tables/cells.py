@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
+ROUNDED = "which a spreadsheet has rounded: export the column as text"
 _GROUP_MARK = r"[,. '\x{a0}\x{202f}]"
 
 
@@ -50,6 +51,16 @@ def cast_to_first(cells: pa.ChunkedArray, kinds: Iterable[pa.DataType]) -> pa.Ch
     return None
 
 
+def looks_rounded(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Spreadsheets show a long number as 9.78001E+12, and save what they show."""
+    return pc.match_substring_regex(text, r"^\d[.,]\d{1,5}[eE]\+(09|[1-9]\d)$")
+
+
+def as_text(value: object) -> str:
+    """A whole float stands for a whole number, which pandas or JSON has lost the type of."""
+    return str(int(value) if isinstance(value, float | np.floating) and float(value).is_integer() else value)
+
+
 def ids(cells: pa.ChunkedArray) -> pd.Categorical:
     if pa.types.is_floating(cells.type):  # what pandas makes of whole numbers with one missing
         exact_below = 2 ** (np.finfo(cells.type.to_pandas_dtype()).nmant + 1)
@@ -57,6 +68,8 @@ def ids(cells: pa.ChunkedArray) -> pd.Categorical:
         cells = cast_to_first(cells, [pa.int64(), cells.type])
     encoded = pc.dictionary_encode(cells.cast(pa.large_string())).combine_chunks()
     codes, names = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
+    if is_text(cells) and pc.any(looks_rounded(names)).as_py():
+        refuse(looks_rounded(cells), cells, ROUNDED)
     if not pc.all(pc.string_is_ascii(names), min_count=0).as_py():
         # An accent may be part of its letter, or follow it. Both are one id, spelled as it first occurs.
         merged, _ = pd.Index(names).str.normalize("NFC").factorize()

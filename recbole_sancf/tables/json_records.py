@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from recbole_sancf.errors import RunError
 from recbole_sancf.tables.base import File, Table
+from recbole_sancf.tables.cells import as_text
 
 _RECORDS_TO_SEARCH = 1000
 _RECORDS_AT_ONCE = 2**14
@@ -30,7 +31,9 @@ class JsonRecords(Table):
         chunks: list[list[pa.Array]] = [[] for _ in columns]
         while batch := list(islice(records, _RECORDS_AT_ONCE)):
             for kept, name in zip(chunks, keys, strict=True):
-                cells = ["" if value is None else str(value) for value in map(attrgetter(name), batch)]
+                cells = [
+                    value if type(value) is str else _text(value) for value in map(attrgetter(name), batch)
+                ]
                 kept.append(pa.array(cells, pa.string()))
         return [pa.chunked_array(kept, pa.string()) for kept in chunks]
 
@@ -61,5 +64,10 @@ class JsonRecords(Table):
                 except (ValueError, msgspec.ValidationError) as error:
                     cause = getattr(error, "msg", error)
                     raise RunError(
-                        f"{self.name}, {self._where(number)}: not a whole JSON record ({cause})"
+                        f"{self.name}, {self._where(number)}: not a whole JSON record ({cause}). "
+                        "Each line must hold one, or the file one list of them"
                     ) from error
+
+
+def _text(value: float | None) -> str:
+    return "" if value is None else as_text(value)

@@ -1,5 +1,6 @@
 """Tells a table's format from its contents."""
 
+import csv
 import re
 import zlib
 from collections.abc import Iterator
@@ -12,14 +13,15 @@ import pyarrow as pa
 from recbole_sancf.errors import RunError
 from recbole_sancf.tables.base import File, Table
 from recbole_sancf.tables.columnar import Frame, Parquet
-from recbole_sancf.tables.delimited import Delimited, Layout
+from recbole_sancf.tables.delimited import Delimited
 from recbole_sancf.tables.json_records import JsonRecords
+from recbole_sancf.tables.layout import Hints
 
 
 @contextmanager
-def opened(source: File | pd.DataFrame, layout: Layout) -> Iterator[Table]:
+def opened(source: File | pd.DataFrame, hints: Hints) -> Iterator[Table]:
     with explaining_faults(source.name if isinstance(source, File) else Frame.name):
-        yield _table(source, layout) if isinstance(source, File) else Frame(source, layout.columns)
+        yield _table(source, hints) if isinstance(source, File) else Frame(source, hints.columns)
 
 
 @contextmanager
@@ -29,14 +31,14 @@ def explaining_faults(name: str) -> Iterator[None]:
         yield
     except UnicodeError as error:
         raise RunError(
-            f"{name} is binary, or text in another encoding than {getattr(error, 'encoding', 'the given')}: "
+            f"{name} is binary (and no Parquet, gzip or zip), or is text in another encoding: "
             "name that with an option such as --encoding=cp1252 or --encoding=utf-16"
         ) from error
-    except (OSError, EOFError, zlib.error, pa.ArrowException, msgspec.DecodeError) as error:
+    except (OSError, EOFError, zlib.error, pa.ArrowException, msgspec.DecodeError, csv.Error) as error:
         raise RunError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def _table(file: File, layout: Layout) -> Table:
+def _table(file: File, hints: Hints) -> Table:
     file.check_size()
     with file.bytes() as stream:
         if stream.read(4) == b"PAR1":
@@ -45,4 +47,4 @@ def _table(file: File, layout: Layout) -> Table:
         start = text.read(1000).lstrip()
     if re.search(r'\A\[?\s*\{|\n\{"\w+":', start):
         return JsonRecords(file, is_list=start[0] == "[")
-    return Delimited(file, layout)
+    return Delimited(file, hints)

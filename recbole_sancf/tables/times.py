@@ -1,6 +1,7 @@
 """Turns a column's cells into times, and orders them without rounding."""
 
 import warnings
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,15 @@ import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from recbole_sancf.errors import RunError
-from recbole_sancf.tables.cells import cast_to_first, is_text, plain_numbers, refuse
+from recbole_sancf.tables.cells import ROUNDED, cast_to_first, is_text, looks_rounded, plain_numbers, refuse
 
 _DATE = r"\d+[./-]\d\d?[./-]\d{1,2}(\d\d)?([ T,]|$)|\d[ -][A-Za-z]{3}|[A-Za-z]{3}\.? \d+,? |^\d{8}T"
-_YEAR_LAST = r"^(?P<first>\d\d?)[./-](?P<second>\d\d?)[./-]\d\d"
-_ZONE = r"\d:\d\d.*(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)$"
+_YEAR_LAST = r"^(\d\d?)[./-](\d\d?)[./-]"
+_ABOVE_12 = r"(1[3-9]|[2-9]\d)"
+_ZONE = r"\d:\d\d.*(Z|UTC|GMT|[-+]\d\d?(:?\d\d)?)$"
 _DIGITS_OF_FLOAT64 = 15
 _ASK_FOR_FORMAT = 'name the form with an option such as --time_format="%d/%m/%Y %H:%M"'
+_NO_DATE = f"which is no date: {_ASK_FOR_FORMAT}"
 
 
 class Times(NamedTuple):
@@ -31,6 +34,8 @@ def times(cells: pa.ChunkedArray, time_format: str | None) -> Times:
     else:
         values = exact.cast(pa.float64(), safe=False).to_numpy()
         refuse(~np.isfinite(values) & exact.is_valid().to_numpy(), cells, "which is no time")
+        if exact.type == pa.float32():
+            refuse(np.abs(values) > 2**24, cells, "a float32 that has lost digits of the time")
         _refuse_mixed_units(values, cells)
     return Times(values, pc.sort_indices(exact).to_numpy().astype(np.int64))
 
@@ -45,58 +50,60 @@ def _parsed(text: pa.ChunkedArray, time_format: str | None) -> pa.ChunkedArray:
         return _dates(text, None)
     if cast_to_first(text, [pa.float64()]) is None:
         text = plain_numbers(text)
-    if pc.any(pc.match_substring(text, "E+")).as_py():
-        shortened = pc.match_substring_regex(text, r"^\d\.\d{1,5}E\+1\d$")
-        if pc.mean(shortened).as_py() > 0.5:
-            refuse(shortened, text, "which a spreadsheet has rounded: export the column as whole numbers")
+    if pc.mean(rounded := looks_rounded(text)).as_py() > 0.5:
+        refuse(rounded, text, ROUNDED)
     is_long = pc.max(pc.binary_length(text)).as_py() > _DIGITS_OF_FLOAT64 + 1
     return cast_to_first(text, [pa.decimal128(38, 18), pa.float64()] if is_long else [pa.float64()])
 
 
 def _dates(text: pa.ChunkedArray, time_format: str | None) -> pa.ChunkedArray:
-    encoded = pc.dictionary_encode(text).combine_chunks()
+    encoded = pc.dictionary_encode(text if time_format else _unambiguous(text)).combine_chunks()
     distinct = encoded.dictionary.to_pandas()
-    day_first = False if time_format else _is_day_first(text)
-    with warnings.catch_warnings(action="ignore"):  # about the guess, which is checked here
-        form = time_format or guess_datetime_format(distinct[0], day_first) or "mixed"
-        dates = _in_form(distinct, form, day_first)
+    with warnings.catch_warnings(action="ignore"):  # about the guess, which `_unambiguous` has made safe
+        dates = _in_form(distinct, time_format or guess_datetime_format(distinct[0]) or "mixed")
         if not time_format:  # a spreadsheet may leave out a time of midnight
-            dates = dates.fillna(_in_form(distinct[dates.isna()], "mixed", day_first))
+            dates = dates.fillna(_in_form(distinct[dates.isna()], "mixed"))
     parsed = pa.chunked_array([pa.array(dates).take(encoded.indices)])
-    reason = (
-        f"which is not of the form {time_format}" if time_format else f"which is no date: {_ASK_FOR_FORMAT}"
-    )
+    reason = f"which is not of the form {time_format}" if time_format else _NO_DATE
     refuse(pc.and_(parsed.is_null(), text.is_valid()), text, reason)
     return parsed
 
 
-def _in_form(text: pd.Series, form: str, day_first: bool) -> pd.Series:
+def _in_form(text: pd.Series, form: str) -> pd.Series:
     try:
-        return pd.to_datetime(text, format=form, dayfirst=day_first, utc=True, errors="coerce").dt.as_unit(
-            "ns"
-        )
+        return pd.to_datetime(text, format=form, utc=True, errors="coerce").dt.as_unit("ns")
     except ValueError as error:
         raise RunError(f"cannot read dates in the form {form!r}: {error}") from error
 
 
-def _is_day_first(text: pa.ChunkedArray) -> bool:
-    """Also refuses whatever would leave the reading of a date to a guess."""
-    refuse(pc.invert(pc.match_substring_regex(text, _DATE)), text, f"which is no date: {_ASK_FOR_FORMAT}")
-    zoned = pc.match_substring_regex(text, _ZONE)
-    if pc.any(zoned).as_py():
+def _unambiguous(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Puts the year first, and refuses whatever would leave the reading of a date to a guess."""
+    matches = partial(pc.match_substring_regex, text)
+    refuse(pc.or_(pc.invert(matches(_DATE)), matches(rf"^\d{{4}}[./-]{_ABOVE_12}")), text, _NO_DATE)
+    if pc.any(zoned := matches(_ZONE)).as_py():
         refuse(pc.invert(zoned), text, "which has no time zone, though other rows have one")
-    parts = pc.extract_regex(text, _YEAR_LAST)
-    first, second = (pc.struct_field(parts, name).cast(pa.int8()) for name in ("first", "second"))
-    day_first, month_first = (bool(pc.any(pc.greater(part, 12)).as_py()) for part in (first, second))
+    day_first = pc.any(matches(rf"^{_ABOVE_12}[./-]\d")).as_py()
+    month_first = pc.any(matches(rf"^\d\d?[./-]{_ABOVE_12}[./-]")).as_py()
     if day_first == month_first:
-        refuse(pc.not_equal(first, second), text, f"which may be day first or month first: {_ASK_FOR_FORMAT}")
-    return day_first
+        refuse(matches(_YEAR_LAST), text, f"which may be day first or month first: {_ASK_FOR_FORMAT}")
+    if day_first:
+        refuse(
+            matches(rf"{_YEAR_LAST}\d\d\b"), text, f"which may be day first or year first: {_ASK_FOR_FORMAT}"
+        )
+    month_and_day = r"\2-\1" if day_first else r"\1-\2"
+    for year, century in ((r"(\d{4})", ""), (r"([0-6]\d)\b", "20"), (r"(\d\d)\b", "19")):
+        text = pc.replace_substring_regex(text, _YEAR_LAST + year, rf"{century}\3-{month_and_day}")
+    return pc.replace_substring_regex(text, r" ?(?:GMT|UTC)([-+])", r" \1")  # pandas would turn the sign
 
 
 def _refuse_mixed_units(values: np.ndarray, cells: pa.ChunkedArray) -> None:
-    """Epoch times from 1985 to 2128, some in seconds and some in milliseconds, with nothing between."""
-    seconds, between, milliseconds = (
-        (low <= values) & (values < high) for low, high in ((5e8, 5e9), (5e9, 5e11), (5e11, 5e12))
-    )
-    if seconds.any() and not between.any():
-        refuse(milliseconds, cells, "which is in milliseconds, though other rows are in seconds")
+    """Epoch times from 1985 to 2128, in two of seconds, milliseconds, microseconds and nanoseconds."""
+    large = values[values >= 5e8]
+    if len(large) and large.max() > 100 * large.min():
+        thousands = np.log10(large / 5e8) / 3
+        if (thousands % 1 < 1 / 3).all():
+            refuse(
+                values > 100 * large.min(),
+                cells,
+                "which is in a finer unit, such as milliseconds, than other rows",
+            )
