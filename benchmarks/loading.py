@@ -4,10 +4,7 @@ Run from the root of the checkout, with nothing else running: python -m benchmar
 """
 
 import argparse
-import resource
-import sys
 import tempfile
-import warnings
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -22,7 +19,7 @@ from recbole.trainer import Trainer
 from tabulate import tabulate
 
 import recbole_sancf
-from benchmarks.speed import in_own_process
+from benchmarks.common import in_own_process, peak_gigabytes
 from recbole_sancf.defaults import read_properties
 
 REVIEW = 'We came on a Friday.\\n\\nThe \\"special\\" was très bon, and so was the rest. ' * 8
@@ -81,7 +78,6 @@ class Probe(recbole_sancf.SANCF):
 
 
 def under_stock_recbole(file: str, options: dict[str, Any]) -> None:
-    del sys.argv[1:]  # stock Config would read it
     options |= {"load_col": {"inter": ["user_id", "item_id", "timestamp"]}, "data_path": "."}
     config = Config(Probe, "generated", config_dict=read_properties("protocol", "paper") | options)
     train_data, _, _ = data_preparation(config, create_dataset(config))
@@ -93,13 +89,11 @@ def under_our_command(file: str, options: dict[str, Any]) -> None:
 
 
 def measure(run: Any, file: str, options: dict[str, Any]) -> tuple[float, float, str]:
-    warnings.simplefilter("ignore")
     start = perf_counter()
     try:
         run(file, options)
     except FirstBatch as reached:
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        return perf_counter() - start, peak / 1e9, "{:,} x {:,}".format(*reached.args)
+        return perf_counter() - start, peak_gigabytes(), "{:,} x {:,}".format(*reached.args)
     raise AssertionError("no batch was reached")
 
 

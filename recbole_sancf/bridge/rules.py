@@ -152,7 +152,6 @@ _BY_NAME = {
     "mf_embedding_size": _or_none(_whole(1, 4096)),
     "n_channels": _whole(1, 1024),
     "n_factors": _whole(1, 4096),
-    "when_pretrained": _DICT,
     "n_layers": _whole(0, 1000),
     "dropout_prob": _PROBABILITY,
     "dropout": _PROBABILITY,
@@ -177,7 +176,6 @@ _BY_NAME = {
     "train_neg_sample_args.dynamic": _BY_TYPE[bool],
     "train_neg_sample_args.candidate_num": _whole(0),
 }
-_BY_NAME |= {f"when_pretrained.{name}": _BY_NAME[name] for name in ("learner", "learning_rate")}
 
 
 def check(key: str, value: Any, default: Any = None) -> None:

@@ -6,9 +6,12 @@ usage: recbole-sancf [train] [--key=value ...]
 
 Trains and tests one model, and writes a run folder.
 
-  --model         SANCF (default), or one of RecBole's: BPR, NeuMF, LightGCN, EASE, Pop, ...
+  --model         SANCF (default), MLP, TowerMLP, GMF, NCF, ONCF, JRL, CML, DenseFM,
+                  or one of RecBole's: BPR, NeuMF, LightGCN, EASE, Pop, ...
+  --loss_type     for our models: BPR (default), log, squared, hinge, softmax or rank_hinge
   --dataset       a file: CSV, TSV, JSON lines, Parquet, MovieLens .dat or atomic, gzipped or not
                   or a name: ml-100k (default), yelp, yelp-2018, yahoo-r3, amazon-video-games, ...
+  --test_path     the test file of a given split; also --valid_path and --negatives_path
   --data_path     the folder that holds datasets by name (default: dataset/)
   --protocol      paper (default): leave one out by time, against 100 fixed negatives
                   full: the same split, against all items

@@ -23,6 +23,7 @@ class PairScorer(GeneralRecommender):
     """A subclass writes `score`, and `build` if it has layers. It gets embeddings, losses and ranking."""
 
     input_type = InputType.PAIRWISE
+    has_hidden_layers = False  # n_layers - 1 of them
     pairs_at_once = 1024  # so many keep their hidden states in a CPU's cache
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
@@ -46,6 +47,8 @@ class PairScorer(GeneralRecommender):
     @classmethod
     def check_options(cls, config: Config) -> None:
         """Refuse options that this model cannot work with. The command asks before it reads any data."""
+        if cls.has_hidden_layers and (depth := config["n_layers"]) < 2:
+            raise RunError(f"n_layers counts the output layer, so it must be at least 2, not {depth}")
         names = list(losses(margin=0, n_items=0))
         if str(config["loss_type"]).lower() not in map(str.lower, names):
             raise RunError(f"loss_type must be one of {', '.join(names)}, not {config['loss_type']!r}")
@@ -108,12 +111,6 @@ class PairScorer(GeneralRecommender):
         if not rest and all((ids.reshape(-1, n) == ids[:n]).all() for ids in (users, items)):
             return n
         return len(users)
-
-
-def count_hidden_layers(config: Config) -> int:
-    if (depth := config["n_layers"]) < 2:
-        raise RunError(f"n_layers counts the output layer, so it must be at least 2, not {depth}")
-    return depth - 1
 
 
 def _initialise(module: nn.Module) -> None:

@@ -5,15 +5,16 @@ from itertools import pairwise
 from recbole.config import Config
 from torch import Tensor, nn
 
-from recbole_sancf.models.base import PairScorer, count_hidden_layers
+from recbole_sancf.models.base import PairScorer
 from recbole_sancf.nn.tower import halving
 
 
 class JRL(PairScorer):
+    has_hidden_layers = True
     pairs_at_once = 8192
 
     def build(self, config: Config) -> None:
-        widths = halving(config["embedding_size"], 1 + count_hidden_layers(config))
+        widths = halving(config["embedding_size"], config["n_layers"])
         self.tower = nn.Sequential()
         for sizes in pairwise(widths):
             self.tower.extend([nn.Linear(*sizes), nn.ELU(), nn.Dropout(config["dropout_prob"])])

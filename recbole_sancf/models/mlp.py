@@ -5,21 +5,20 @@ from recbole.config import Config
 from torch import Tensor, nn
 
 from recbole_sancf.errors import RunError
-from recbole_sancf.models.base import PairScorer, count_hidden_layers
+from recbole_sancf.models.base import PairScorer
 from recbole_sancf.nn.stack import LastLayerOutput, LayerStack
 
 _MAX_LAYER_WEIGHTS = 10**9  # with gradients and Adam's state, 16 GB
 
 
 class MLP(PairScorer):
+    has_hidden_layers = True
     output_layer: type[nn.Module] = LastLayerOutput
 
     @classmethod
     def check_options(cls, config: Config) -> None:
         super().check_options(config)
-        if (
-            weights := count_hidden_layers(config) * (2 * config["embedding_size"]) ** 2
-        ) > _MAX_LAYER_WEIGHTS:
+        if (weights := (config["n_layers"] - 1) * (2 * config["embedding_size"]) ** 2) > _MAX_LAYER_WEIGHTS:
             raise RunError(
                 f"n_layers={config['n_layers']} and embedding_size={config['embedding_size']} make "
                 f"{weights:,} layer weights, and the limit is {_MAX_LAYER_WEIGHTS:,}"
@@ -29,7 +28,7 @@ class MLP(PairScorer):
         size = config["embedding_size"]
         self.hadamard_input = config["hadamard_input"]
         in_features = (3 if self.hadamard_input else 2) * size
-        self.hidden = LayerStack(in_features, 2 * size, count_hidden_layers(config), config["dropout_prob"])
+        self.hidden = LayerStack(in_features, 2 * size, config["n_layers"] - 1, config["dropout_prob"])
         self.output = self.output_layer(2 * size)
 
     def score(self, user: Tensor, item: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from recbole.data.dataset import Dataset
 from torch import Tensor, nn
 
 from recbole_sancf.errors import RunError
-from recbole_sancf.models.base import PairScorer, count_hidden_layers
+from recbole_sancf.models.base import PairScorer
 from recbole_sancf.models.pretrained import pretrained_weights
 from recbole_sancf.nn.tower import Tower
 
@@ -16,6 +16,7 @@ from recbole_sancf.nn.tower import Tower
 class NCF(PairScorer):
     """Each row of its tables holds GMF's embedding, and then the tower's."""
 
+    has_hidden_layers = True
     pairs_at_once = 4096
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
@@ -33,20 +34,15 @@ class NCF(PairScorer):
 
     @classmethod
     def implied_options(cls, options: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-        tuning = options["when_pretrained"]
-        if (
-            not options["mf_pretrain_path"]
-            or str(given.get("learner", tuning["learner"])).lower() != tuning["learner"]
-        ):
-            return {}
-        return {key: value for key, value in tuning.items() if key not in given}
+        # Adam's first steps have no history, and would scatter the pretrained weights.
+        return {"learner": "sgd"} if options["mf_pretrain_path"] and "learner" not in given else {}
 
     def embedding_width(self, config: Config) -> int:
         return sum(_sizes(config))
 
     def build(self, config: Config) -> None:
         self.sizes = _sizes(config)
-        self.tower = Tower(self.sizes[1], count_hidden_layers(config), config["dropout_prob"])
+        self.tower = Tower(self.sizes[1], config["n_layers"] - 1, config["dropout_prob"])
         self.output = nn.Linear(self.sizes[0] + self.tower.out_features, 1)
 
     def score(self, user: Tensor, item: Tensor) -> Tensor:

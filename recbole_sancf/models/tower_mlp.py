@@ -3,15 +3,16 @@
 from recbole.config import Config
 from torch import Tensor, nn
 
-from recbole_sancf.models.base import PairScorer, count_hidden_layers
+from recbole_sancf.models.base import PairScorer
 from recbole_sancf.nn.tower import Tower
 
 
 class TowerMLP(PairScorer):
+    has_hidden_layers = True
     pairs_at_once = 4096
 
     def build(self, config: Config) -> None:
-        self.tower = Tower(config["embedding_size"], count_hidden_layers(config), config["dropout_prob"])
+        self.tower = Tower(config["embedding_size"], config["n_layers"] - 1, config["dropout_prob"])
         self.output = nn.Linear(self.tower.out_features, 1)
 
     def score(self, user: Tensor, item: Tensor) -> Tensor:

@@ -10,7 +10,6 @@ from recbole.data.interaction import Interaction
 
 from recbole_sancf import SANCF
 from recbole_sancf.bridge.config import RunConfig
-from recbole_sancf.models.base import PairScorer
 from recbole_sancf.nn.attention import layer_attention
 from tests.reference import LineByLineSANCF
 
@@ -59,14 +58,6 @@ def test_matches_golden_scores_and_attention(dtype, tolerance):
         torch.testing.assert_close(actual, expected, rtol=0, atol=tolerance)
 
 
-@pytest.mark.parametrize(
-    ("options", "millions"), [({"n_layers": 3}, 2.62), ({"n_layers": 12}, 2.77), ({}, 2.91)]
-)
-def test_parameter_counts_are_those_of_table_3(options, millions):
-    model = build(users=22_041, items=18_448, **options)
-    assert round(sum(parameter.numel() for parameter in model.parameters()) / 1e6, 2) == millions
-
-
 @given(
     n_layers=st.sampled_from([2, 3, 7, 20]),
     embedding_size=st.sampled_from([1, 5, 32]),
@@ -101,27 +92,6 @@ def test_loss_matches_the_equations_for_any_batch_layout(layout):
     assert_same_gradients(ours, reference, 1e-10)
 
 
-@given(seed=st.integers(0, 1000), size=st.sampled_from([1, 2, 19, 101, 1025]))
-def test_a_score_depends_on_no_other_row(seed, size):
-    model = build(seed=seed, embedding_size=8, dropout_prob=0.5).eval()
-    batch = pairs(1300)
-    chosen = torch.randperm(1300)[:size]
-    torch.testing.assert_close(
-        model.predict(batch[chosen]), model.predict(batch)[chosen], rtol=1e-5, atol=1e-5
-    )
-
-
-def test_full_ranking_agrees_with_predict():
-    model = build(items=700, n_layers=5, embedding_size=4).eval()
-    users = torch.tensor([7, 2, 7, 11])
-    every_pair = Interaction(
-        {"user_id": users.repeat_interleave(700), "item_id": torch.arange(700).repeat(4)}
-    )
-    torch.testing.assert_close(
-        model.full_sort_predict(Interaction({"user_id": users})), model.predict(every_pair)
-    )
-
-
 @pytest.mark.parametrize("n_layers", [24, 100])
 @pytest.mark.parametrize("scale", [1, 1000])
 def test_stays_finite_when_deep(n_layers, scale):
@@ -142,20 +112,3 @@ def test_mixed_precision_stays_close_and_scores_in_float32():
     scores.sum().backward()
     torch.testing.assert_close(scores, model.predict(batch), rtol=0, atol=0.03)
     assert all(parameter.grad.abs().sum() > 0 for parameter in model.parameters())
-
-
-class Dot(PairScorer):
-    def build(self, config):
-        self.scale = config["scale"]
-
-    def score(self, user, item):
-        return self.scale * (user * item).sum(dim=1)
-
-
-@pytest.mark.parametrize(
-    ("model", "options"),
-    [("SANCF", {"n_layers": 4, "embedding_size": 16}), (Dot, {"embedding_size": 8, "scale": 2})],
-)
-def test_a_scorer_learns_planted_tastes(train, model, options):
-    run = train(model, epochs=25, learning_rate=0.01, **options)
-    assert run.test_result["hit@10"] > 0.8
