@@ -2,7 +2,7 @@
 
 import sys
 
-from recbole_sancf.cli.main import main
+from recbole_sancf_cli.main import main
 
 if __name__ == "__main__":
     sys.exit(main())

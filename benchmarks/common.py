@@ -63,3 +63,7 @@ def peak_gigabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
         1e9 if sys.platform == "darwin" else 1e9 / 1024
     )
+
+
+def first_users(test: Any, count: int) -> Any:
+    return test.copy(test.inter_feat[test.inter_feat["user_id"] <= count])

@@ -13,7 +13,6 @@ import torch
 from recbole.config import Config
 from recbole.data import create_dataset, data_preparation
 from recbole.data.dataloader import FullSortEvalDataLoader
-from recbole.data.dataset import Dataset
 from recbole.model.general_recommender import BPR, ConvNCF, NeuMF
 from recbole.trainer import Trainer
 from recbole.utils import get_model, init_seed
@@ -21,7 +20,7 @@ from recbole.utils.case_study import full_sort_topk
 from tabulate import tabulate
 
 import recbole_sancf
-from benchmarks.common import SHAPES, generate, in_own_process, seconds
+from benchmarks.common import SHAPES, first_users, generate, in_own_process, seconds
 from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.data.loading import read_data
 from recbole_sancf.defaults import read_properties
@@ -43,10 +42,6 @@ def baseline_for(model: str, size: int) -> tuple[type, Options]:
         "NCF": (NeuMF, {**halves, "dropout_prob": 0.0, "train_batch_size": 768}),
         "ONCF": (ConvNCF, {**convolutions, "dropout_prob": 0.0}),
     }[model]
-
-
-def first_users(test: Dataset, count: int) -> Dataset:
-    return test.copy(test.inter_feat[test.inter_feat["user_id"] <= count])
 
 
 def under_stock_recbole(model_class: type, options: Options, ranked_users: int) -> list[float]:

@@ -32,7 +32,7 @@ def pair_matrix(part: Dataset, pairs: Tensor | None = None) -> csr_array:
         (part.inter_feat[part.uid_field], part.inter_feat[part.iid_field]) if pairs is None else pairs
     )
     shape = (part.user_num, part.item_num)
-    return csr_array((np.ones(len(users), bool), (users.numpy(), items.numpy())), shape)
+    return csr_array((np.ones(len(users), bool), (users.int().numpy(), items.int().numpy())), shape)
 
 
 def fingerprint(part: Dataset, *others: csr_array) -> str:

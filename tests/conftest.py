@@ -72,12 +72,14 @@ def no_network(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def scratch_directory(tmp_path, monkeypatch):
+def scratch_directory(tmp_path, monkeypatch, request):
     """Stock RecBole writes to the working directory, reads sys.argv and changes global settings."""
     torch.autograd.set_detect_anomaly(False)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["test"])
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    if request.path.name != "test_gpu.py":
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
 
 
 @pytest.fixture(scope="session")

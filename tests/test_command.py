@@ -10,7 +10,7 @@ import torch
 
 import recbole_sancf
 from recbole_sancf import RunError
-from recbole_sancf.cli.main import main
+from recbole_sancf_cli.main import main
 from tests.conftest import write_dataset
 
 SCRIPT = Path(__file__).parents[1] / "run_recbole_sancf.py"

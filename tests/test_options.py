@@ -15,8 +15,8 @@ from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.bridge.registry import RECBOLE_PROPERTIES
 from recbole_sancf.bridge.rules import check
 from recbole_sancf.bridge.values import typed
-from recbole_sancf.cli.arguments import parse_options
-from recbole_sancf.cli.main import main
+from recbole_sancf_cli.arguments import parse_options
+from recbole_sancf_cli.main import main
 
 
 def configure(*arguments):
@@ -108,6 +108,8 @@ def test_later_wins_key_by_key():
         ("--valid_metric=NDCG", ["valid_metric", "NDCG@10"]),
         ("--n_layers=1", ["n_layers", "2"]),
         ("--n_layers=2.5", ["n_layers", "2.5"]),
+        ("--learner=sparse_adam --protocol=recbole", ["sparse_adam", "--protocol=paper"]),
+        ("--learner=sparse_adam --clip_grad_norm.max_norm=1", ["sparse_adam", "clip_grad_norm"]),
         ("--n_layers=1001", ["n_layers", "1000"]),
         ("--n_layers=1000 --embedding_size=4096", ["layer weights", "limit"]),
         ("--model=ONCF --embedding_size=1024", ["ONCF", "512"]),

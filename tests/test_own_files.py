@@ -17,9 +17,9 @@ from hypothesis import strategies as st
 
 from recbole_sancf import RunError
 from recbole_sancf.bridge.config import RunConfig
-from recbole_sancf.cli.main import main
 from recbole_sancf.data.loading import read_data
 from recbole_sancf.tables.times import times
+from recbole_sancf_cli.main import main
 from tests.conftest import COUNTS, INPUTS, TEST_ITEMS, held_out, read_csv, split_rows
 
 CLEAN = (INPUTS / "clean.csv").read_text(encoding="utf-8")

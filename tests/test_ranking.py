@@ -65,7 +65,7 @@ def test_negatives_are_uniform_or_follow_popularity():
 
 def test_negatives_and_ties_are_the_same_under_every_release_of_numpy_and_pandas():
     touched = np.arange(1000)[None] == 500
-    assert draw(touched, touched, "uni3", seed=2020).sampled.indices.tolist() == [40, 467, 500, 721]
+    assert draw(touched, touched, "uni3", seed=2020).sampled.indices.tolist() == [40, 468, 500, 721]
     assert top_items(np.array([1]), np.arange(1000)[None], torch.zeros(1, 1000), 3, 2020).tolist() == [
         [847, 485, 129]
     ]

@@ -15,9 +15,9 @@ import torch
 
 import recbole_sancf
 from recbole_sancf import RunError
-from recbole_sancf.cli.main import main
 from recbole_sancf.folder import RunFolder
 from recbole_sancf.training.trainers import RecordingTrainer
+from recbole_sancf_cli.main import main
 from tests.conftest import INPUTS, read_csv
 from tests.test_command import SCRIPT
 from tests.test_protocols import FOR_SMALL_DATA, GENERAL_MODELS, Constant

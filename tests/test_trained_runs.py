@@ -12,7 +12,7 @@ import yaml
 
 import recbole_sancf
 from recbole_sancf import RunError
-from recbole_sancf.cli.main import main
+from recbole_sancf_cli.main import main
 from tests.conftest import INPUTS, read_csv
 
 ORDERS = read_csv(INPUTS / "clean.csv")

@@ -102,6 +102,13 @@ class RunConfig(Config):
             raise RunError(f"{self.model} trains on negatives, so train_neg_sample_args cannot be None")
         if self["clip_grad_norm"] and "max_norm" not in self["clip_grad_norm"]:
             raise RunError("clip_grad_norm needs a max_norm")
+        if self["learner"].lower() == "sparse_adam":
+            if self["protocol"] == "recbole":
+                raise RunError(
+                    "RecBole's own sparse_adam fails on dense weights: use --protocol=paper or full"
+                )
+            if self["clip_grad_norm"]:
+                raise RunError("clip_grad_norm needs dense gradients, so it does not go with sparse_adam")
         if issubclass(self.model_class, PairScorer):
             self.model_class.check_options(self)
 

@@ -56,5 +56,5 @@ def _count_stack(module: Any, inputs: tuple[Tensor], states: Tensor) -> None:
 
 
 def _count_output(module: Any, inputs: tuple[Tensor], scores: Tensor) -> None:
-    batch, depth, width = inputs[0].shape
-    module.total_ops += batch * (depth * depth + depth + 1) * width
+    batch, rows, width = inputs[0].shape  # the hidden states, and one row of weights
+    module.total_ops += batch * ((rows - 1) * rows + 1) * width

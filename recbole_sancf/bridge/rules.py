@@ -109,7 +109,7 @@ _BY_NAME = {
     "stopping_step": _whole(0),
     "train_batch_size": _whole(1),
     "eval_batch_size": _whole(1),
-    "learner": _one_of("adam", "adamw", "sgd", "adagrad", "rmsprop", fold=str.lower),
+    "learner": _one_of("adam", "adamw", "sparse_adam", "sgd", "adagrad", "rmsprop", fold=str.lower),
     "learning_rate": _number("above 0", lambda value: value > 0),
     "clip_grad_norm": _or_none(_kind(dict, "a dict such as {max_norm: 5}")),
     "clip_grad_norm.max_norm": _NOT_NEGATIVE,

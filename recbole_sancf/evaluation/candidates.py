@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
+_DRAWS_AT_ONCE = 2**16
+
 
 @dataclass(frozen=True)
 class Candidates:
@@ -39,21 +41,51 @@ def _draw_negatives(
     touched: csr_array, wanted: np.ndarray, popularity: np.ndarray | None, seed: int
 ) -> csr_array:
     """For each row, `wanted` distinct items outside it, or all that are left. Item 0 is padding."""
-    rng = np.random.default_rng(seed)
-    n_items = touched.shape[1]
-    rows = []
-    for own, count in zip(
-        np.split(touched.sorted_indices().indices, touched.indptr[1:-1]), wanted, strict=True
-    ):
-        if popularity is None:
-            n_free = n_items - 1 - len(own)
-            nth = 1 + rng.choice(n_free, min(count, n_free), replace=False)
-            # The nth free item lies as many ids higher as there are own items below it.
-            rows.append(nth + np.searchsorted(own - np.arange(len(own)), nth, side="right"))
-        else:
-            free = np.setdiff1d(np.flatnonzero(popularity), own, assume_unique=True)
+    rng, touched = np.random.default_rng(seed), touched.sorted_indices()
+    n_drawable = touched.shape[1] - 1 if popularity is None else np.count_nonzero(popularity)
+    n_free = n_drawable - np.diff(touched.indptr)
+    counts = np.minimum(wanted, n_free)
+    starts = np.r_[0, np.cumsum(counts)]
+    items = np.empty(starts[-1], np.int32)
+
+    # Drawing again where draws collide is quick only while most items stay free.
+    is_sparse = (2 * counts <= n_free) & (popularity is None)
+    for count in np.unique(counts[is_sparse]):
+        alike = np.flatnonzero(is_sparse & (counts == count))
+        for rows in np.array_split(alike, 1 + len(alike) * count // _DRAWS_AT_ONCE):
+            drawn = _free_items(touched[rows], _distinct(rng, n_free[rows], count))
+            items[starts[rows, None] + np.arange(count)] = drawn
+    weights = np.arange(touched.shape[1]) > 0 if popularity is None else popularity
+    for row in np.flatnonzero(~is_sparse):
+        own = touched.indices[touched.indptr[row] : touched.indptr[row + 1]]
+        free = np.setdiff1d(np.flatnonzero(weights), own, assume_unique=True)
+        if counts[row] < len(free):
             # The smallest exponential draws, each divided by its weight, are a weighted sample.
-            keys = rng.exponential(size=len(free)) / popularity[free]
-            rows.append(free if count >= len(free) else free[np.argpartition(keys, count)[:count]])
-    items, starts = np.concatenate(rows), np.cumsum([0, *map(len, rows)])
-    return csr_array((np.ones(len(items), bool), items, starts), shape=touched.shape).sorted_indices()
+            keys = rng.exponential(size=len(free)) / weights[free]
+            free = np.sort(free[np.argpartition(keys, counts[row])[: counts[row]]])
+        items[starts[row] : starts[row + 1]] = free
+    return csr_array((np.ones(len(items), bool), items, starts.astype(touched.indptr.dtype)), touched.shape)
+
+
+def _distinct(rng: np.random.Generator, limits: np.ndarray, count: int) -> np.ndarray:
+    """For each limit, a sorted row of `count` distinct numbers below it."""
+    draws = np.sort(rng.integers(limits[:, None], size=(len(limits), count), dtype=np.int32))
+    while (repeats := draws[:, 1:] == draws[:, :-1]).any():
+        rows, columns = repeats.nonzero()
+        draws[rows, columns] = rng.integers(limits[rows])
+        draws[rows] = np.sort(draws[rows])
+    return draws
+
+
+def _free_items(touched: csr_array, nth: np.ndarray) -> np.ndarray:
+    """A row's nth free item, counted from 0, lies as many ids higher as the row has items below it."""
+    lengths, offsets = np.diff(touched.indptr), np.arange(len(nth)) * touched.shape[1]
+    free_below = (
+        touched.indices - 1 - np.arange(touched.nnz) + np.repeat(touched.indptr[:-1] + offsets, lengths)
+    )
+    return (
+        1
+        + nth
+        + np.searchsorted(free_below, nth + offsets[:, None], side="right")
+        - touched.indptr[:-1, None]
+    )

@@ -19,12 +19,20 @@ _GPU_FACTOR = 16
 _INITIAL_BIAS = 0.1
 
 
+class Batch(Interaction):
+    """A training batch on the model's device, which says how often it repeats its positives."""
+
+    def __init__(self, columns: dict[str, Tensor], repeats: int) -> None:
+        self.interaction, self.repeats = columns, repeats
+        self.length = len(next(iter(columns.values())))
+
+
 class PairScorer(GeneralRecommender):
     """A subclass writes `score`, and `build` if it has layers. It gets embeddings, losses and ranking."""
 
     input_type = InputType.PAIRWISE
     has_hidden_layers = False  # n_layers - 1 of them
-    pairs_at_once = 1024  # so many keep their hidden states in a CPU's cache
+    pairs_at_once = 768  # so many keep their hidden states in a CPU's cache
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
@@ -74,15 +82,16 @@ class PairScorer(GeneralRecommender):
         return self.score(*pairs).view(len(users), len(items))
 
     def forward(self, users: Tensor, items: Tensor) -> Tensor:
-        size = self._chunk_size(users)
-        chunks = zip(
-            self.user_embedding(users).split(size), self.item_embedding(items).split(size), strict=True
-        )
+        size, embeddings = self._chunk_size(users), (self.user_embedding(users), self.item_embedding(items))
+        if len(users) <= size:
+            return self.score(*embeddings)
+        chunks = zip(*(side.split(size) for side in embeddings), strict=True)
         return torch.cat([self.score(*chunk) for chunk in chunks])
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         users, items = interaction[self.USER_ID], interaction[self.ITEM_ID]
-        n = self._count_positives(users, items)
+        is_told = isinstance(interaction, Batch)
+        n = len(users) // interaction.repeats if is_told else self._count_positives(users, items)
         scores = self(torch.cat([users[:n], users]), torch.cat([items[:n], interaction[self.NEG_ITEM_ID]]))
         scores = scores.to(self.item_embedding.weight.dtype)  # mixed precision may have rounded them
         return self.loss(scores[:n], scores[n:].view(-1, n))

@@ -32,5 +32,7 @@ class MLP(PairScorer):
         self.output = self.output_layer(2 * size)
 
     def score(self, user: Tensor, item: Tensor) -> Tensor:
-        features = [user, item, user * item] if self.hadamard_input else [user, item]
-        return self.output(self.hidden(torch.cat(features, dim=1)))
+        return self.output(self.hidden(self.features(user, item)))
+
+    def features(self, user: Tensor, item: Tensor) -> Tensor:
+        return torch.cat([user, item, user * item] if self.hadamard_input else [user, item], dim=1)

@@ -1,4 +1,7 @@
-"""Self-attention across the layers of one user-item pair."""
+"""Self-attention across the layers of one user-item pair.
+
+Small matrices have the batch as their last axis here, where a CPU's vector units can work along it.
+"""
 
 from typing import Any
 
@@ -7,7 +10,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from recbole_sancf.nn.linear import gram, linear
+from recbole_sancf.nn.linear import gram
 
 # Smaller weights change no digit of a score, but breed denormal numbers, on which a CPU crawls.
 _NEGLIGIBLE = 1e-20
@@ -15,47 +18,62 @@ _NEGLIGIBLE = 1e-20
 
 def layer_attention(states: Tensor) -> Tensor:
     """The attention matrices A (batch, depth, depth) of hidden states (batch, depth, width)."""
-    affinity = gram(states)
-    affinity.diagonal(dim1=1, dim2=2).zero_()  # zero, not -inf: a layer still attends to itself
-    # The matrix is symmetric, and torch's softmax is faster down short columns than along short rows.
-    attention = affinity.softmax(dim=1)
-    return functional.threshold(attention, _NEGLIGIBLE, 0).mT
+    return _attention(_batch_last(gram(states))).permute(2, 0, 1)
+
+
+def _attention(affinity: Tensor) -> Tensor:
+    affinity.diagonal().zero_()  # zero, not -inf: a layer still attends to itself
+    return functional.threshold(affinity.softmax(dim=1), _NEGLIGIBLE, 0)
+
+
+def _batch_last(matrices: Tensor) -> Tensor:
+    return matrices.flatten(1).T.contiguous().view(*matrices.shape[1:], len(matrices))
 
 
 class AttentiveOutput(nn.Linear):
-    """The score w . [h_s; h_L] + b of hidden states (batch, depth, width), where h_s = sum_ij A_ij h_j."""
+    """The score w . [h_s; h_L] + b, where h_s = sum_ij A_ij h_j.
+
+    It takes (batch, depth + 1, width): the hidden states, and then `summary_weight` as one more row.
+    """
 
     def __init__(self, width: int) -> None:
         super().__init__(2 * width, 1)
 
-    def forward(self, states: Tensor) -> Tensor:
-        # Always in full precision: rounded scores would tie.
-        with torch.autocast(states.device.type, enabled=False):
-            return _AttentiveScore.apply(states.to(self.weight.dtype), self.weight.view(2, -1)) + self.bias
+    @property
+    def summary_weight(self) -> Tensor:
+        return self.weight.view(2, -1)[0]
+
+    def forward(self, rows: Tensor) -> Tensor:
+        with torch.autocast(rows.device.type, enabled=False):
+            return _AttentiveScore.apply(rows, self.weight.view(2, -1)[1]) + self.bias
 
 
 class _AttentiveScore(torch.autograd.Function):
-    """Uses w_s . h_s = sum_j (sum_i A_ij) (w_s . h_j), so h_s and its gradient are never formed."""
+    """Uses w_s . h_s = sum_j (sum_i A_ij) (w_s . h_j), so one product of the rows gives all that is needed.
+
+    Under mixed precision only that product is rounded. Attention and score have the precision of the weights.
+    """
 
     @staticmethod
-    def forward(ctx: Any, states: Tensor, weights: Tensor) -> Tensor:
-        attention = layer_attention(states)
-        values, last_values = linear(states, weights).unbind(dim=2)
-        importance = attention.sum(dim=1)
-        ctx.save_for_backward(states, weights, attention, values, importance)
-        return (importance * values).sum(dim=1) + last_values[:, -1]
+    def forward(ctx: Any, rows: Tensor, last_weight: Tensor) -> Tensor:
+        products = _batch_last(gram(rows).to(last_weight.dtype))
+        attention, values = _attention(products[:-1, :-1]), products[-1, :-1]
+        importance, last_state = attention.sum(dim=0), rows[:, -2].to(last_weight.dtype)
+        ctx.save_for_backward(rows, last_weight, last_state, attention, values, importance)
+        return (importance * values).sum(dim=0) + last_state @ last_weight
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
-        states, (summary_weight, last_weight), attention, values, importance = ctx.saved_tensors
-        grad_attention = (grad[:, None] * values)[:, None, :]  # the same in every row
-        grad_affinity = attention * grad_attention
-        grad_affinity.addcmul_(attention, grad_affinity.sum(dim=2, keepdim=True), value=-1)
-        grad_affinity.diagonal(dim1=1, dim2=2).zero_()
-        grad_values = grad[:, None] * importance
+        rows, last_weight, last_state, attention, values, importance = ctx.saved_tensors
+        grad_affinity = attention * (grad * values)
+        grad_affinity.addcmul_(attention, grad_affinity.sum(dim=1, keepdim=True), value=-1)
+        grad_products = grad.new_empty(rows.shape[1], rows.shape[1], len(rows))
+        torch.add(grad_affinity, grad_affinity.transpose(0, 1), out=grad_products[:-1, :-1])
+        grad_products[-1, :-1] = grad_products[:-1, -1] = grad * importance
+        grad_products.diagonal().zero_()
 
-        grad_states = (grad_affinity + grad_affinity.mT) @ states
-        grad_states.addcmul_(grad_values[:, :, None], summary_weight)
-        grad_states[:, -1].addr_(grad, last_weight)
-        return grad_states, torch.stack([grad_values.flatten() @ states.flatten(0, 1), grad @ states[:, -1]])
+        batch_first = grad_products.flatten(0, 1).T.contiguous().view(len(rows), *grad_products.shape[:2])
+        grad_rows = batch_first.to(rows.dtype) @ rows
+        grad_rows[:, -2] += grad[:, None] * last_weight
+        return grad_rows, grad @ last_state

@@ -9,8 +9,9 @@ _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cp
 )
 
 
-def _suits_onednn(x: Tensor) -> bool:
-    return _HAS_ONEDNN and x.is_cpu and x.dtype == torch.float32 and x.numel() > 0
+_ONEDNN_TYPES = [torch.float32] if _HAS_ONEDNN else []
+if _HAS_ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported():
+    _ONEDNN_TYPES.append(torch.bfloat16)
 
 
 def autocast(*tensors: Tensor) -> tuple[Tensor, ...]:
@@ -31,7 +32,7 @@ def keep_freed_memory() -> None:
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, relu: bool = False) -> Tensor:
     """`x @ weight.T + bias`, then ReLU on request. Autograd cannot see through it."""
-    if _suits_onednn(x):
+    if x.is_cpu and x.dtype in _ONEDNN_TYPES and x.numel():
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "relu" if relu else "none", [], "")
     y = functional.linear(x, weight, bias)
     return y.relu_() if relu else y
@@ -40,8 +41,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, relu: bool 
 def gram(rows: Tensor) -> Tensor:
     """`rows @ rows.mT` for a batch of small matrices."""
     size = rows.shape[1]
-    even = size - size % 4
-    if not rows.is_cpu or even < 16 or even == size:  # small ones gain nothing
+    even = size - size % 16
+    if not rows.is_cpu or rows.dtype == torch.bfloat16 or even in (0, size):
         return rows @ rows.mT
     # A CPU's BLAS is slow on the last few columns, so take those from the symmetry.
     products = rows.new_empty(len(rows), size, size)

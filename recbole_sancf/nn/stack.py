@@ -18,9 +18,13 @@ class LayerStack(nn.Module):
         self.layers = nn.ModuleList(nn.Linear(width if k else in_features, width) for k in range(depth))
         self.dropout = dropout
 
-    def forward(self, x: Tensor) -> Tensor:
-        tensors: list[Any] = [x, *(tensor for layer in self.layers for tensor in (layer.weight, layer.bias))]
-        return _Stack.apply(self.dropout if self.training else 0.0, *autocast(*tensors))
+    def forward(self, x: Tensor, last_row: Tensor | None = None) -> Tensor:
+        """`last_row` is put behind each pair's states, which is free here and would cost a copy later."""
+        weights: list[Any] = [layer.weight for layer in self.layers]
+        biases: list[Any] = [layer.bias for layer in self.layers]
+        if torch.is_autocast_enabled(x.device.type) and len(weights) > 1:  # two casts in place of many
+            weights[1:], biases = map(torch.unbind, autocast(torch.stack(weights[1:]), torch.stack(biases)))  # type: ignore[assignment]
+        return _Stack.apply(self.dropout if self.training else 0.0, last_row, *autocast(x, *weights, *biases))
 
 
 class LastLayerOutput(nn.Linear):
@@ -37,13 +41,16 @@ class _Stack(torch.autograd.Function):
     """All layers as one autograd node, because oneDNN's fused product has no derivative of its own."""
 
     @staticmethod
-    def forward(ctx: Any, dropout: float, x: Tensor, *parameters: Tensor) -> Tensor:
-        weights, biases = parameters[0::2], parameters[1::2]
-        states = x.new_empty(len(x), len(weights), len(biases[0]))
-        state = x
-        for k, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
+    def forward(ctx: Any, dropout: float, last_row: Tensor | None, x: Tensor, *parameters: Tensor) -> Tensor:
+        depth = len(parameters) // 2
+        weights, biases = parameters[:depth], parameters[depth:]
+        states = x.new_empty(len(x), depth + (last_row is not None), len(biases[0]))
+        rows, state = states.unbind(dim=1), x
+        for row, weight, bias in zip(rows, weights, biases, strict=False):
             state = linear(state, weight, bias, relu=True)
-            states[:, k] = functional.dropout(state, dropout, inplace=True) if dropout else state
+            row.copy_(functional.dropout(state, dropout, inplace=True) if dropout else state)
+        if last_row is not None:
+            rows[-1].copy_(last_row)
         ctx.save_for_backward(x, states, *weights)
         ctx.dropout = dropout
         return states
@@ -52,14 +59,18 @@ class _Stack(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad_states: Tensor) -> tuple[Tensor | None, ...]:
         x, states, *weights = ctx.saved_tensors
-        inputs = [x, *states.unbind(dim=1)]
-        grads: list[Tensor] = []
-        grad = torch.zeros_like(inputs[-1])
-        for k in reversed(range(len(weights))):
+        depth, rows, grad_rows = len(weights), states.unbind(dim=1), grad_states.unbind(dim=1)
+        before_relu = states.new_empty(depth, *rows[0].shape)  # the gradient there
+        grad = torch.zeros_like(rows[0])
+        for k, own in reversed(list(enumerate(before_relu))):
             # A unit is zero wherever ReLU or dropout cut it, so one mask serves both.
-            grad = torch.ops.aten.threshold_backward(grad.add_(grad_states[:, k]), inputs[k + 1], 0)
+            torch.ops.aten.threshold_backward.grad_input(grad.add_(grad_rows[k]), rows[k], 0, grad_input=own)
             if ctx.dropout:
-                grad /= 1 - ctx.dropout
-            grads += [grad.sum(0), grad.T @ inputs[k]]
-            grad = linear(grad, weights[k].T)
-        return None, grad, *reversed(grads)
+                own /= 1 - ctx.dropout
+            grad = linear(own, weights[k].T)
+        inputs = states[:, : depth - 1].transpose(0, 1)
+        grad_weights = before_relu[1:].mT @ (
+            inputs.contiguous() if inputs.dtype == torch.bfloat16 else inputs
+        )
+        grad_last_row = grad_rows[-1].sum(0) if len(rows) > depth else None
+        return None, grad_last_row, grad, before_relu[0].T @ x, *grad_weights, *before_relu.sum(dim=1)

@@ -20,7 +20,15 @@ def confine(table: Tensor) -> None:
 
 @torch.no_grad()
 def _project(table: Tensor) -> None:
-    table /= torch.linalg.vector_norm(table, dim=1, keepdim=True).clamp_(min=1)
+    if table.grad is not None and table.grad.is_sparse:  # then no other row has moved
+        rows = table.grad._indices()[0]
+        table[rows] = table[rows] / _excess(table[rows])
+    else:
+        table /= _excess(table)
+
+
+def _excess(rows: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(rows, dim=1, keepdim=True).clamp_(min=1)
 
 
 @cache

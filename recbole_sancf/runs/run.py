@@ -11,12 +11,16 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+from recbole.evaluator import DataStruct
+from recbole.model.abstract_recommender import GeneralRecommender
 from recbole.utils import ModelType
 
 from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.data.loading import Data, describe_change, has_changed, stored_data
 from recbole_sancf.defaults import read_properties
 from recbole_sancf.errors import RunError
+from recbole_sancf.evaluation.evaluator import HeldOut
+from recbole_sancf.evaluation.metrics import averages
 from recbole_sancf.evaluation.recommending import Recommender
 from recbole_sancf.files import StrPath
 from recbole_sancf.folder import RunFolder, read_tensors
@@ -64,13 +68,26 @@ class Run:
         """Test the stored weights again. `output` names a file for the metrics of each user."""
         target = self._writable(output) if output else None
         with self._opened(self._evaluation(options), _EVALUATION) as (config, data):
-            trainer = new_trainer(config, data, self._folder)
-            trainer.state.load(self._checkpoint, config["device"])
-            trainer.random.load(self._checkpoint["random"])  # RecBole's evaluation draws its negatives anew
-            test_result = trainer.test()
+            test_result, collected = self._test(config, data)
             if target:
-                write_table([results.per_user_table(config, data.splits.test, trainer.collected)], target)
+                write_table([results.per_user_table(config, data.splits.test, collected)], target)
         return results.heading(config) | {"best_epoch": self._checkpoint["epoch"], "test_result": test_result}
+
+    def _test(self, config: RunConfig, data: Data) -> tuple[dict[str, float], DataStruct]:
+        if config["protocol"] != "recbole":
+            collected = HeldOut(config, data.splits, "test").collect(
+                self._model(config, data), config.shows_progress
+            )
+            return averages(config, collected), collected
+        trainer = new_trainer(config, data, self._folder)
+        trainer.state.load(self._checkpoint, config["device"])
+        trainer.random.load(self._checkpoint["random"])  # RecBole's evaluation draws its negatives anew
+        return trainer.test(), trainer.collected
+
+    def _model(self, config: RunConfig, data: Data) -> GeneralRecommender:
+        state = new_model(config, data)
+        state.load(self._checkpoint, config["device"])
+        return state.model
 
     def recommend(self, users: Users = None, k: int = 10, unknown: str = "error") -> pd.DataFrame:
         """Each user's k best items among those that they do not have: user_id, rank, item_id and score."""
@@ -119,9 +136,7 @@ class Run:
                 raise RunError(
                     f"{config['model']} scores sequences, and recommend needs a model that scores users"
                 )
-            state = new_model(config, data)
-            state.load(self._checkpoint, config["device"])
-            return Recommender(config, state.model, data.splits)
+            return Recommender(config, self._model(config, data), data.splits)
 
     @contextmanager
     def _opened(

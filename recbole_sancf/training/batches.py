@@ -11,6 +11,7 @@ from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 
 from recbole_sancf.errors import RunError
+from recbole_sancf.models.base import Batch
 from recbole_sancf.pairs import pair_matrix
 
 _BATCHES_AT_ONCE = 128
@@ -24,19 +25,24 @@ def training_batches(config: Config, train: Dataset) -> AbstractDataLoader:
 
 
 class _SlicedBatches(TrainDataLoader):
-    """Lets RecBole add negatives to many batches at once, then cuts them apart."""
+    """Lets RecBole add negatives to many batches at once, moves them to the device, and cuts them apart."""
 
     def __iter__(self) -> Iterator[Interaction]:
-        n_rows = len(self._dataset)
+        n_rows, table = len(self._dataset), self._dataset.inter_feat
         order = torch.randperm(n_rows, generator=self.generator) if self.shuffle else torch.arange(n_rows)
         # Dynamic negatives depend on the model, which changes with each batch.
         for rows in order.split(self.step * (1 if self.neg_sample_args["dynamic"] else _BATCHES_AT_ONCE)):
-            block = self.collate_fn(rows.numpy())  # the rows, repeated `times` times
-            columns = [block[field].unflatten(0, (self.times, -1)).split(self.step, dim=1) for field in block]
-            for batch in zip(*columns, strict=True):
-                yield Interaction(
-                    {field: part.flatten(0, 1) for field, part in zip(block, batch, strict=True)}
-                )
+            positives = self._dataset.join(Interaction({field: table[field][rows] for field in table}))
+            block = self._neg_sampling(self.transform(self._dataset, positives)).to(self.config["device"])
+            # The block holds the rows `times` times over, and so must each batch.
+            parts = (
+                torch.arange(len(block), device=self.config["device"])
+                .view(self.times, -1)
+                .split(self.step, 1)
+            )
+            regrouped, sizes = torch.cat([part.flatten() for part in parts]), [part.numel() for part in parts]
+            for columns in zip(*(block[field][regrouped].split(sizes) for field in block), strict=True):
+                yield Batch(dict(zip(block, columns, strict=True)), self.times)
 
 
 class NegativeSampler:

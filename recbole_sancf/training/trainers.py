@@ -20,8 +20,10 @@ from recbole_sancf.evaluation.evaluator import HeldOut
 from recbole_sancf.evaluation.metrics import averages
 from recbole_sancf.files import replacing
 from recbole_sancf.folder import RunFolder, save_tensors
+from recbole_sancf.nn.lazy_adam import LazyAdam
 from recbole_sancf.training.curves import Curves
 from recbole_sancf.training.state import ModelState, RandomState, State, repeatable
+from recbole_sancf.training.steps import LeanSteps
 
 logger = logging.getLogger(__name__)
 _PROGRESS = ("history", "best_epoch", "best_valid_score", "best_valid_result", "cur_step")
@@ -36,6 +38,7 @@ class Loaders(NamedTuple):
 class RecordingTrainer(Trainer):
     """Trains and evaluates exactly as RecBole does, and can go on from the end of any epoch."""
 
+    steps: type[Trainer] = Trainer
     eval_step: int
     start_epoch: int
     cur_step: int  # validations since the best one
@@ -60,7 +63,10 @@ class RecordingTrainer(Trainer):
 
     @classmethod
     def for_model(cls, config: RunConfig) -> type:
-        return type(cls.__name__, (cls, get_trainer(config["MODEL_TYPE"], config["model"])), {})
+        """The trainer that RecBole picks lies between this class and its `steps`."""
+        chosen = get_trainer(config["MODEL_TYPE"], config["model"])
+        bases = dict.fromkeys(base for base in (cls, chosen, cls.steps) if base is not Trainer)
+        return type(cls.__name__, tuple(bases), {})
 
     def train_to_end(self) -> None:
         if not self.is_trained:
@@ -163,11 +169,15 @@ class RecordingTrainer(Trainer):
 class ProtocolTrainer(RecordingTrainer):
     """Stops exactly as configured, and evaluates on fixed candidates."""
 
+    steps = LeanSteps
+
     def _build_optimizer(self, **kwargs: Any) -> torch.optim.Optimizer:
         adam = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}.get(self.learner.lower())
+        parameters = kwargs.get("params", self.model.parameters())
+        if self.learner.lower() == "sparse_adam":
+            return LazyAdam(parameters, self.learning_rate, self.weight_decay)
         if adam is None:
             return super()._build_optimizer(**kwargs)
-        parameters = kwargs.get("params", self.model.parameters())
         return adam(parameters, lr=self.learning_rate, weight_decay=self.weight_decay, fused=True)
 
     def fit(

@@ -1,49 +1,25 @@
-"""The `recbole-sancf` command."""
+"""What each command does with its arguments."""
 
 import csv
 import io
-import os
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from tabulate import tabulate
 
-from recbole_sancf.cli.arguments import parse_options
-from recbole_sancf.cli.help import HELP
 from recbole_sancf.errors import RunError, unknown
 from recbole_sancf.runs.run import load
 from recbole_sancf.runs.training import train
 from recbole_sancf.tables.opening import explaining_faults
 from recbole_sancf.tables.writing import write_csv
-from recbole_sancf.version import __version__
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    arguments = list(sys.argv[1:] if argv is None else argv)
-    command = arguments.pop(0) if arguments and not arguments[0].startswith("-") else None
-    if {"-h", "--help", "--version"} & set(arguments):
-        print(__version__ if "--version" in arguments else HELP.get(command or "", "\n".join(HELP.values())))
-        return 0
-    try:
-        if command and command not in _COMMANDS:
-            raise unknown("command", command, _COMMANDS)
-        _COMMANDS[command or "train"](*parse_options(arguments))
-    except BrokenPipeError:  # as after `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except (RunError, OSError, ModuleNotFoundError, MemoryError) as error:
-        _report(f"error: {str(error) or 'out of memory'}", error)
-        return 1
-    except KeyboardInterrupt as interruption:
-        _report("interrupted", interruption)
-        return 130
-    return 0
-
-
-def _report(message: str, error: BaseException) -> None:
-    print(*"; ".join([message, *getattr(error, "__notes__", [])]).split(), file=sys.stderr)
+def run_command(command: str, words: list[str], options: dict[str, Any]) -> None:
+    commands = {"train": _train, "evaluate": _evaluate, "recommend": _recommend}
+    if command not in commands:
+        raise unknown("command", command, commands)
+    commands[command](words, options)
 
 
 def _train(words: list[str], options: dict[str, Any]) -> None:
@@ -105,6 +81,3 @@ def _table(result: dict[str, Any], beside: dict[str, dict[str, float]]) -> str:
     rows = [(name, *(column.get(name) for column in columns.values())) for name in result["test_result"]]
     title = f"{result['model']} on {result['dataset']}, protocol {result['evaluation']}"
     return f"{title}\n\n{tabulate(rows, ['metric', *columns], missingval='-')}"
-
-
-_COMMANDS = {"train": _train, "evaluate": _evaluate, "recommend": _recommend}

@@ -1,1 +1,0 @@
-"""The command line. It parses and prints."""

@@ -1,0 +1,87 @@
+"""RecBole's loop over the batches of an epoch, with the same mathematics and less around it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from recbole.trainer import Trainer
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from recbole_sancf.models.base import Batch
+from recbole_sancf.nn.lazy_adam import LazyAdam
+
+_STEPS_BETWEEN_CHECKS = 100  # reading the loss makes a GPU wait
+_LARGE_TABLE = 2**19  # numbers
+
+
+class LeanSteps(Trainer):
+    def _train_epoch(
+        self,
+        train_data: Any,
+        epoch_idx: int,
+        loss_func: Callable[..., Any] | None = None,
+        show_progress: bool = False,
+    ) -> float | tuple[float, ...]:
+        self.model.train()
+        loss_func = loss_func or self.model.calculate_loss
+        scaler = torch.amp.GradScaler(self.device.type, enabled=self.enable_scaler)
+        totals = torch.zeros((), dtype=torch.float64, device=self.device)
+        with _row_gradients(self.model, self.optimizer, self.device) as for_optimizer:
+            for step, batch in enumerate(
+                tqdm(train_data, "training", leave=False, disable=not show_progress)
+            ):
+                with torch.autocast(self.device.type, enabled=self.enable_amp):
+                    losses = loss_func(batch if isinstance(batch, Batch) else batch.to(self.device))
+                parts: Any = losses if isinstance(losses, tuple) else (losses,)
+                self.optimizer.zero_grad()
+                scaler.scale(sum(parts[1:], parts[0])).backward()
+                with for_optimizer():
+                    if self.clip_grad_norm:
+                        nn.utils.clip_grad_norm_(self.model.parameters(), **self.clip_grad_norm)
+                    scaler.step(self.optimizer)
+                scaler.update()
+                totals = totals + torch.stack([part.detach().to(self.device).reshape(()) for part in parts])
+                if step % _STEPS_BETWEEN_CHECKS == 0:
+                    self._check_nan(totals.sum())
+        self._check_nan(totals.sum())
+        return tuple(totals.tolist()) if isinstance(losses, tuple) else totals.item()
+
+
+@contextmanager
+def _row_gradients(model: nn.Module, optimizer: torch.optim.Optimizer, device: torch.device) -> Iterator[Any]:
+    """Has embeddings report only the rows of a batch, where a dense gradient would be made anew each step.
+
+    Yields a context for the optimiser's step, within which the gradients have the form that it needs.
+    """
+    is_lazy = isinstance(optimizer, LazyAdam)
+    tables = [
+        module
+        for module in model.modules()
+        if isinstance(module, nn.Embedding)
+        and not module.sparse
+        and (is_lazy or (device.type == "cpu" and module.weight.numel() >= _LARGE_TABLE))
+    ]
+    zeros = {} if is_lazy else {table.weight: torch.zeros_like(table.weight) for table in tables}
+
+    @contextmanager
+    def for_optimizer() -> Iterator[None]:
+        filled: list[tuple[Tensor, Tensor]] = []
+        for weight, dense in zeros.items():
+            if weight.grad is not None and weight.grad.is_sparse:
+                rows = weight.grad._indices()[0]
+                weight.grad = dense.index_add_(0, rows, weight.grad._values())
+                filled.append((dense, rows))
+        yield
+        for dense, rows in filled:
+            dense.index_fill_(0, rows, 0)
+
+    for table in tables:
+        table.sparse = True
+    try:
+        yield for_optimizer
+    finally:
+        model.zero_grad()
+        for table in tables:
+            table.sparse = False
