@@ -61,8 +61,7 @@ def ranking(what: str) -> dict[str, float]:
     run = load("run")
     work = {
         "sampled test": run.evaluate,
-        "full ranking of all users": lambda: run.evaluate(protocol="full"),
-        "recommending to all users": lambda: run.write_recommendations("top.parquet"),
+        "full ranking for 20,000 users": lambda: run.write_recommendations("top.parquet", range(20_000)),
     }[what]
     return {f"{what}, GB beyond the loaded run": added_gigabytes(work)}
 
@@ -75,7 +74,7 @@ def main() -> None:
             columns[shape] = in_own_process(folder, steps, options) | in_own_process(
                 folder, whole_run, options
             )
-            for what in ("sampled test", "full ranking of all users", "recommending to all users"):
+            for what in ("sampled test", "full ranking for 20,000 users"):
                 columns[shape] |= in_own_process(folder, ranking, what)
     rows = [(name, *(column[name] for column in columns.values())) for name in columns["yelp"]]
     print(tabulate(rows, ["", *columns], "github", ".3g"))

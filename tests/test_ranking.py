@@ -37,7 +37,7 @@ def table_scorer(scores, prefers_rows=False):
         rows=lambda users: scores[users],
         pairs=lambda users, items: scores[users, items],
         prefers_rows=prefers_rows,
-        batch_size=1,
+        scores_per_batch=1,
     )
 
 

@@ -105,6 +105,15 @@ def test_stays_finite_when_deep(n_layers, scale):
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
 
 
+def test_ranking_sees_weights_that_have_changed():
+    model, users = build(n_layers=3), Interaction({"user_id": torch.arange(3)})
+    before = model.full_sort_predict(users)
+    model.hidden.layers[1].weight.data.neg_()
+    every_pair = Interaction({"user_id": torch.arange(120) // 40, "item_id": torch.arange(120) % 40})
+    torch.testing.assert_close(model.full_sort_predict(users), model.predict(every_pair))
+    assert not torch.allclose(before, model.predict(every_pair))
+
+
 def test_mixed_precision_stays_close_and_scores_in_float32():
     model, batch = build(n_layers=6), pairs(50)
     with torch.autocast("cpu"):

@@ -14,7 +14,7 @@ from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.candidates import Candidates
 from recbole_sancf.evaluation.scoring import Scorer
 
-_SCORES_PER_BATCH = 2**18
+_USERS_PER_BATCH = 2048
 
 
 class Ranking(NamedTuple):
@@ -66,7 +66,7 @@ def best_unseen(
 
 
 def _users_per_batch(scorer: Scorer, scores_per_user: int) -> int:
-    return max(1, max(_SCORES_PER_BATCH, scorer.batch_size) // scores_per_user)
+    return max(1, min(scorer.scores_per_batch // scores_per_user, _USERS_PER_BATCH))
 
 
 def _score_all(scorer: Scorer, candidates: Candidates, batch: slice) -> tuple[np.ndarray, Tensor]:

@@ -11,6 +11,9 @@ from recbole.model import general_recommender as stock
 from recbole.model.abstract_recommender import AutoEncoderMixin, GeneralRecommender
 from torch import Tensor
 
+from recbole_sancf.models.base import PairScorer
+from recbole_sancf.nn.linear import constant_weights
+
 # Their `predict` redoes a row, or the whole graph, for each call or pair, so whole rows come cheaper.
 _ROW_MODELS = (
     *(AutoEncoderMixin, stock.ADMMSLIM, stock.EASE, stock.ItemKNN, stock.SLIMElastic),
@@ -23,6 +26,8 @@ class Scorer:
         self, model: GeneralRecommender, dataset: Dataset, device: torch.device, batch_size: int
     ) -> None:
         self.model, self.dataset, self.device, self.batch_size = model, dataset, device, batch_size
+        # These hold little more than the scores. Other models may hold a vector for each.
+        self.scores_per_batch = max(batch_size, 2**21 if isinstance(model, PairScorer | stock.BPR) else 2**18)
         self.prefers_rows = isinstance(model, _ROW_MODELS)
 
     def pairs(self, users: np.ndarray, items: np.ndarray) -> Tensor:
@@ -53,7 +58,7 @@ def scoring(scorer: Scorer, seed: int) -> Iterator[None]:
     """A model that scores with noise gets the same noise on every pass, and training never feels it."""
     scorer.model.eval()
     with (
-        torch.no_grad(),
+        constant_weights(),
         torch.random.fork_rng(devices=[scorer.device] if scorer.device.type == "cuda" else []),
     ):
         torch.manual_seed(seed)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from recbole_sancf.defaults import model_defaults
 from recbole_sancf.errors import RunError
-from recbole_sancf.nn.linear import keep_freed_memory
+from recbole_sancf.nn.linear import constant_weights, keep_freed_memory
 from recbole_sancf.nn.losses import losses
 
 _GPU_FACTOR = 16
@@ -99,7 +99,7 @@ class PairScorer(GeneralRecommender):
     def predict(self, interaction: Interaction) -> Tensor:
         return self(interaction[self.USER_ID], interaction[self.ITEM_ID])
 
-    @torch.no_grad()  # a graph would keep the hidden states of every pair
+    @constant_weights()  # a graph would keep the hidden states of every pair
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
         users, items = self.user_embedding(interaction[self.USER_ID]), self.item_embedding.weight
         scores = items.new_empty(len(users), len(items))

@@ -18,7 +18,7 @@ _NEGLIGIBLE = 1e-20
 
 def layer_attention(states: Tensor) -> Tensor:
     """The attention matrices A (batch, depth, depth) of hidden states (batch, depth, width)."""
-    return _attention(_batch_last(gram(states))).permute(2, 0, 1)
+    return _attention(gram(states).permute(1, 2, 0)).permute(2, 0, 1)
 
 
 def _attention(affinity: Tensor) -> Tensor:
@@ -26,8 +26,8 @@ def _attention(affinity: Tensor) -> Tensor:
     return functional.threshold(affinity.softmax(dim=1), _NEGLIGIBLE, 0)
 
 
-def _batch_last(matrices: Tensor) -> Tensor:
-    return matrices.flatten(1).T.contiguous().view(*matrices.shape[1:], len(matrices))
+def _laid_out(view: Tensor, dtype: torch.dtype) -> Tensor:
+    return view.new_empty(view.shape, dtype=dtype).copy_(view)
 
 
 class AttentiveOutput(nn.Linear):
@@ -56,7 +56,7 @@ class _AttentiveScore(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, rows: Tensor, last_weight: Tensor) -> Tensor:
-        products = _batch_last(gram(rows).to(last_weight.dtype))
+        products = _laid_out(gram(rows).permute(1, 2, 0), last_weight.dtype)
         attention, values = _attention(products[:-1, :-1]), products[-1, :-1]
         importance, last_state = attention.sum(dim=0), rows[:, -2].to(last_weight.dtype)
         ctx.save_for_backward(rows, last_weight, last_state, attention, values, importance)
@@ -73,7 +73,6 @@ class _AttentiveScore(torch.autograd.Function):
         grad_products[-1, :-1] = grad_products[:-1, -1] = grad * importance
         grad_products.diagonal().zero_()
 
-        batch_first = grad_products.flatten(0, 1).T.contiguous().view(len(rows), *grad_products.shape[:2])
-        grad_rows = batch_first.to(rows.dtype) @ rows
+        grad_rows = _laid_out(grad_products.permute(2, 0, 1), rows.dtype) @ rows
         grad_rows[:, -2] += grad[:, None] * last_weight
         return grad_rows, grad @ last_state

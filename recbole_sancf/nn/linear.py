@@ -1,5 +1,9 @@
 """Dense products, computed in the way that is fastest on a CPU."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -12,6 +16,21 @@ _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cp
 _ONEDNN_TYPES = [torch.float32] if _HAS_ONEDNN else []
 if _HAS_ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported():
     _ONEDNN_TYPES.append(torch.bfloat16)
+
+
+_packed: ContextVar[dict[Tensor, Tensor] | None] = ContextVar("packed", default=None)
+
+
+@contextmanager
+def constant_weights() -> Iterator[None]:
+    """No parameter changes within the block, so oneDNN lays each out once, and not for each product."""
+    outer = _packed.get()
+    token = _packed.set({} if outer is None else outer)
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        _packed.reset(token)
 
 
 def autocast(*tensors: Tensor) -> tuple[Tensor, ...]:
@@ -33,6 +52,10 @@ def keep_freed_memory() -> None:
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, relu: bool = False) -> Tensor:
     """`x @ weight.T + bias`, then ReLU on request. Autograd cannot see through it."""
     if x.is_cpu and x.dtype in _ONEDNN_TYPES and x.numel():
+        if (packed := _packed.get()) is not None and isinstance(weight, torch.nn.Parameter):
+            if weight not in packed:
+                packed[weight] = torch.ops.mkldnn._reorder_linear_weight(weight, len(x))
+            weight = packed[weight]
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "relu" if relu else "none", [], "")
     y = functional.linear(x, weight, bias)
     return y.relu_() if relu else y
