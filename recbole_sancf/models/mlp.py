@@ -9,6 +9,7 @@ from recbole_sancf.models.base import PairScorer
 from recbole_sancf.nn.stack import LastLayerOutput, LayerStack
 
 _MAX_LAYER_WEIGHTS = 10**9  # with gradients and Adam's state, 16 GB
+_STATES_IN_CACHE = 768 * 20 * 128  # numbers
 
 
 class MLP(PairScorer):
@@ -30,6 +31,9 @@ class MLP(PairScorer):
         in_features = (3 if self.hadamard_input else 2) * size
         self.hidden = LayerStack(in_features, 2 * size, config["n_layers"] - 1, config["dropout_prob"])
         self.output = self.output_layer(2 * size)
+        self.pairs_at_once = max(
+            self.pairs_at_once, _STATES_IN_CACHE // (config["n_layers"] * max(2 * size, 64))
+        )
 
     def score(self, user: Tensor, item: Tensor) -> Tensor:
         return self.output(self.hidden(self.features(user, item)))
