@@ -4,6 +4,8 @@ Run from the root of the checkout, with nothing else running: python -m benchmar
 """
 
 import tempfile
+import warnings
+from collections.abc import Callable
 
 import torch
 from tabulate import tabulate
@@ -18,7 +20,7 @@ DEPTH, WIDTH, PAIRS = 19, 128, 768
 LAYERS, ATTENTION = 2 * DEPTH * WIDTH**2, 2 * (DEPTH + 1) ** 2 * WIDTH  # operations for one pair
 
 
-def best_milliseconds(work, repeats: int = 20) -> float:
+def best_milliseconds(work: Callable[[], object], repeats: int = 20) -> float:
     return 1000 * min(seconds(work) for _ in range(repeats))
 
 
@@ -40,6 +42,7 @@ def parts(dtype: torch.dtype) -> dict[str, float]:
 
 
 def main() -> None:
+    warnings.simplefilter("ignore")
     columns = {}
     with tempfile.TemporaryDirectory() as folder:
         options = generate(folder, *SHAPES["yelp"])

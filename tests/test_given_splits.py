@@ -131,6 +131,13 @@ def test_changed_negatives_change_the_fingerprint(train):
         ({"negatives": NCF_NEGATIVES.partition("(19,")[0]}, {}, "no negatives for user '19'"),
         ({"negatives": NCF_NEGATIVES[:-6]}, {}, "seems cut short"),
         ({"negatives": NCF_NEGATIVES + "end\n"}, {}, "line 21: does not start with"),
+        (
+            {"negatives": "user,item,neg1\n" + TEST.replace("\t5\t0", ",3").replace("\t", ",")},
+            {},
+            "no negatives",
+        ),
+        ({"negatives": NCF_NEGATIVES.replace("\t", "\tx")}, {}, "such as 'x6' are in no other file"),
+        ({"negatives": NCF_NEGATIVES + "(0,6)\t9\n"}, {}, "line 21: user '0' again"),
         ({"negatives": ""}, {}, r"test\.negative is empty"),
         ({}, {"test_path": "absent.csv"}, r"no file .*absent\.csv"),
         ({}, {"test_path": None}, "need test_path"),

@@ -30,7 +30,13 @@ def test_values_and_gradients_equal_those_of_the_cpu(name):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"protocol": "full"}, {"enable_amp": True, "enable_scaler": True}, {"learner": "sparse_adam"}],
+    [
+        {},
+        {"protocol": "full"},
+        {"enable_amp": True, "enable_scaler": True},
+        {"learner": "sparse_adam", "enable_scaler": True},
+        {"train_neg_sample_args": {"dynamic": True, "candidate_num": 2}},
+    ],
     ids=str,
 )
 def test_a_whole_run_learns_and_loads_on_the_cpu(train, options):

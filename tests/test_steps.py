@@ -79,6 +79,20 @@ def test_sparse_adam_learns_and_resumes(train, model):
         assert max(table.norm(dim=1).max() for table in weights.values()) == pytest.approx(1)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{"learner": "sparse_adam", "weight_decay": 0.1}, {"learner": "sgd", "clip_grad_norm.max_norm": 0.1}],
+)
+def test_a_gradient_scaler_changes_no_update(tastes, options):
+    weights = []
+    for is_scaled in (False, True):
+        trainer = trainer_for({"model": "GMF", "learning_rate": 0.1, **tastes, **options})
+        trainer.enable_scaler = is_scaled  # RecBole allows it on a GPU only
+        trainer.steps._train_epoch(trainer, trainer.loaders.train, 0)
+        weights.append(trainer.model.state_dict())
+    torch.testing.assert_close(*weights)
+
+
 def test_mixed_precision_learns_and_adds_no_ties(train):
     run = train(enable_amp=True, epochs=25, learning_rate=0.01, n_layers=4, embedding_size=16)
     assert run.test_result["hit@10"] > 0.8

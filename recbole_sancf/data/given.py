@@ -65,33 +65,43 @@ class GivenSplits(ExactDataset):
                     .read(file, self.source.columns)[self._pair]
                     .astype(object)
                 )
-        users = tests[self.uid_field]
+        users, given = tests[self.uid_field], negatives.drop_duplicates()
+        negatives = given[~pd.MultiIndex.from_frame(given).isin(pd.MultiIndex.from_frame(tests))]
         if len(lacking := users[~users.isin(negatives[self.uid_field])]):
             raise RunError(f"{file.name} has no negatives for user {lacking.iloc[0]!r}, who has a test row")
-        if repeated := len(tests.merge(negatives.drop_duplicates())):
+        if repeated := len(given) - len(negatives):
             logger.warning(f"{repeated:,} test items are among their own negatives, and count once")
-        return negatives[negatives[self.uid_field].isin(users)]
+        negatives = negatives[negatives[self.uid_field].isin(users)]
+        items = negatives[self.iid_field]
+        if len(strange := items[~items.isin(self.inter_feat[self.iid_field].unique())]):
+            finding = (
+                f"{file.name}: {len(strange):,} negatives such as {strange.iloc[0]!r} are in no other file"
+            )
+            if 2 * len(strange) > len(items):  # any model would rank them last
+                raise RunError(f"{finding}: its ids must be spelled as in the training file")
+            logger.warning(finding)
+        return negatives
 
     def _ncf_negatives(
         self, file: File, lines: list[tuple[int, str]], tests: set[tuple[str, ...]]
     ) -> pd.DataFrame:
         """Each line is `(user,test item)`, and then that user's negatives."""
-        rows, tested = [], {user for user, _ in tests}
+        rows: dict[str, list[str]] = {}
+        tested = {user for user, _ in tests}
         for number, line in lines:
             parts = _NCF_LINE.fullmatch(line)
             if not parts:
                 raise RunError(f"{file.name}, line {number}: does not start with (user,item)")
-            user, item, negatives = parts[1], parts[2], re.findall(r'[^\s,;"]+', parts[3])
+            user, item, negatives = parts[1], parts[2], re.findall(r'[^\s,;"\[\]]+', parts[3])
             if user in tested and (user, item) not in tests:
                 raise RunError(f"{file.name}, line {number}: ({user},{item}) is not in the test file")
-            rows.append((user, negatives))
-        if (
-            len(rows) > 2
-            and len(rows[-1][1]) < min(len(negatives) for _, negatives in rows[:-1])
-            and "\n" not in line
-        ):
+            if user in rows:
+                raise RunError(f"{file.name}, line {number}: user {user!r} again, but each has one list")
+            rows[user] = negatives
+        *earlier, last = map(len, rows.values())
+        if len(earlier) > 1 and last < min(earlier) and "\n" not in line:
             raise RunError(f"{file.name} seems cut short: line {number} has fewer negatives than all others")
-        return pd.DataFrame(rows, columns=self._pair, dtype=object).explode(self.iid_field).dropna()
+        return pd.DataFrame(rows.items(), columns=self._pair, dtype=object).explode(self.iid_field).dropna()
 
     def _remap_ID_all(self) -> None:
         super()._remap_ID_all()

@@ -34,6 +34,7 @@ class LazyAdam(torch.optim.Adam):
         rows, wholes = gradient.indices()[0], (table, state["exp_avg"], state["exp_avg_sq"])
         weights, first, second = parts = [whole.index_select(0, rows) for whole in wholes]
         settings = {key: group[key] for key in ("lr", "weight_decay", "eps", "amsgrad", "maximize", "fused")}
+        settings |= {key: getattr(self, key, None) for key in ("grad_scale", "found_inf")}  # of a GradScaler
         settings["beta1"], settings["beta2"] = group["betas"]
         adam([weights], [gradient.values()], [first], [second], [], [state["step"]], **settings)
         for whole, part in zip(wholes, parts, strict=True):

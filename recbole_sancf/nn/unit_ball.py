@@ -12,8 +12,8 @@ _MARK = "stays_in_unit_ball"
 
 def confine(table: Tensor) -> None:
     """Projects the rows now, and after each step of any optimiser that holds the table."""
+    _watch_optimizers()
     if not hasattr(table, _MARK):
-        _watch_optimizers()
         setattr(table, _MARK, True)
         _project(table)
 

@@ -111,7 +111,7 @@ def _log_data(config: RunConfig, data: Data) -> None:
         filters = ("val_interval", "user_inter_num_interval", "item_inter_num_interval")
         for option in [option for option in filters if config[option] not in (None, "[0,inf)")]:
             logger.warning(f"{option} is ignored: a given split is not filtered")
-        if config["test_path"] and not config["valid_path"] and counts["valid"]:
+        if counts["valid"] and not config["valid_path"] and len(config["benchmark_filename"] or []) < 3:
             logger.info("note      one training row of each user is held out, to choose the epoch")
     if untested := counts["users"] - len(test.inter_feat[test.uid_field].unique()):
         logger.warning(f"{untested:,} users have no test row, and are not evaluated")

@@ -52,6 +52,7 @@ class NegativeSampler:
         self.generator = np.random.default_rng(config["seed"])
         self.own = pair_matrix(train)
         args = config["train_neg_sample_args"]
+        self.device = config["device"] if args["dynamic"] else None  # RecBole then picks among them there
         self.cumulative_weights = None
         n_drawable = train.item_num - 1
         if args["distribution"] == "popularity":
@@ -70,7 +71,7 @@ class NegativeSampler:
         while len(pending):
             items[pending] = self._draw(len(pending))
             pending = pending[self.own[users[pending], items[pending]]]
-        return torch.from_numpy(items)
+        return torch.as_tensor(items, device=self.device)
 
     def _draw(self, count: int) -> np.ndarray:
         if self.cumulative_weights is None:

@@ -26,19 +26,23 @@ class LeanSteps(Trainer):
     ) -> float | tuple[float, ...]:
         self.model.train()
         loss_func = loss_func or self.model.calculate_loss
-        scaler = torch.amp.GradScaler(self.device.type, enabled=self.enable_scaler)
+        # A deep network's gradients vanish in float16 unless they are scaled, so that is for old cards only.
+        is_half = self.enable_amp and self.device.type == "cuda" and not torch.cuda.is_bf16_supported(False)
+        precision = torch.float16 if is_half else torch.bfloat16
+        scaler = torch.amp.GradScaler(self.device.type, enabled=bool(self.enable_scaler or is_half))
         totals = torch.zeros((), dtype=torch.float64, device=self.device)
         with _row_gradients(self.model, self.optimizer, self.device) as for_optimizer:
             for step, batch in enumerate(
                 tqdm(train_data, "training", leave=False, disable=not show_progress)
             ):
-                with torch.autocast(self.device.type, enabled=self.enable_amp):
+                with torch.autocast(self.device.type, precision, enabled=self.enable_amp):
                     losses = loss_func(batch if isinstance(batch, Batch) else batch.to(self.device))
                 parts: Any = losses if isinstance(losses, tuple) else (losses,)
                 self.optimizer.zero_grad()
                 scaler.scale(sum(parts[1:], parts[0])).backward()
                 with for_optimizer():
                     if self.clip_grad_norm:
+                        scaler.unscale_(self.optimizer)
                         nn.utils.clip_grad_norm_(self.model.parameters(), **self.clip_grad_norm)
                     scaler.step(self.optimizer)
                 scaler.update()
