@@ -66,7 +66,7 @@ def ids(cells: pa.ChunkedArray) -> pd.Categorical:
         exact_below = 2 ** (np.finfo(cells.type.to_pandas_dtype()).nmant + 1)
         refuse(pc.greater_equal(pc.abs(cells), exact_below), cells, "a float that has lost digits of the id")
         cells = cast_to_first(cells, [pa.int64(), cells.type])
-    encoded = pc.dictionary_encode(cells.cast(pa.large_string())).combine_chunks()
+    encoded = cells.cast(pa.large_string()).combine_chunks().dictionary_encode()
     codes, names = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
     if is_text(cells) and pc.any(looks_rounded(names)).as_py():
         refuse(looks_rounded(cells), cells, ROUNDED)
