@@ -286,3 +286,8 @@ def test_own_data_under_the_recbole_protocol_equals_its_atomic_file(train, taste
     frame.to_csv("own.csv")
     own = train("BPR", protocol="recbole", dataset={"csv": "own.csv", "atomic": atomic, "frame": frame}[way])
     assert own.test_result == train("BPR", protocol="recbole").test_result
+
+
+def test_ids_that_recbole_would_lose_are_refused_under_its_protocol():
+    with pytest.raises(RunError, match=r"orders\.csv has the user_id 'NA', which RecBole would drop"):
+        read(CLEAN, protocol="recbole")

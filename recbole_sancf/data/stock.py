@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
+from pandas.io.parsers.readers import STR_NA_VALUES
 from recbole.data import create_dataset
 from recbole.data.dataset import Dataset
 from recbole.utils import ModelType
@@ -11,6 +12,7 @@ from recbole.utils import ModelType
 from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.data.fields import FieldReader
 from recbole_sancf.data.sources import Source
+from recbole_sancf.errors import RunError
 from recbole_sancf.files import replacing
 from recbole_sancf.pairs import rows_of
 from recbole_sancf.tables.base import File
@@ -42,6 +44,12 @@ def _atomic_folder(config: RunConfig, source: Source, scratch: Path) -> Path:
     if not is_atomic:
         reader = FieldReader(config, "inter", config.splits_by_time)
         rows = _read(reader, source)
+        for field in reader.ids:
+            if len(lost := rows[field][rows[field].isin(STR_NA_VALUES)]):
+                raise RunError(
+                    f"{source.name} has the {field} {lost.iloc[0]!r}, which RecBole would drop as missing: "
+                    "use --protocol=paper or full"
+                )
         headings = [f"{field}:{reader.types[field].value}" for field in rows]
         config["field_separator"] = "\t"
         with replacing(scratch / f"{name}.inter") as file:
