@@ -7,6 +7,8 @@ from recbole_sancf.models import CML, GMF, JRL, MLP, MODELS, NCF, ONCF, SANCF, D
 from recbole_sancf.models.base import PairScorer
 from recbole_sancf.runs.run import Run, load
 from recbole_sancf.runs.training import train
+from recbole_sancf.study.comparing import Study, compare
+from recbole_sancf.study.tuning import Tuned, tune
 from recbole_sancf.version import __version__
 
 __all__ = [
@@ -21,10 +23,14 @@ __all__ = [
     "PairScorer",
     "Run",
     "RunError",
+    "Study",
     "TowerMLP",
+    "Tuned",
     "__version__",
+    "compare",
     "load",
     "train",
+    "tune",
 ]
 
 repairs.apply()

@@ -1,11 +1,20 @@
 """Errors that the user can act on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
 class RunError(ValueError):
     """A run cannot start or go on. The command prints the message as one line, without a traceback."""
+
+
+@contextmanager
+def needing(package: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise RunError(f'this needs a package that is not installed: pip install "{package}"') from error
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> RunError:

@@ -1,6 +1,7 @@
 """Writes a file whole or not at all, and limits what an archive may unpack to."""
 
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,6 +29,16 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         raise RunError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def slug(name: str) -> str:
+    """What is safe of a name as part of a file's."""
+    return re.sub(r"\W+", "-", name, flags=re.ASCII).strip("-")[:40] or "x"
 
 
 def check_unpacked_size(name: object, size: float) -> None:

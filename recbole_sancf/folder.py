@@ -18,7 +18,7 @@ import yaml
 from recbole.config import Config
 
 from recbole_sancf.errors import RunError
-from recbole_sancf.files import PARTIAL_SUFFIX, replacing
+from recbole_sancf.files import PARTIAL_SUFFIX, replacing, write_text
 
 FORMAT_VERSION = 1
 
@@ -107,16 +107,19 @@ class RunFolder:
         return options
 
     def save_result(self, result: dict[str, Any]) -> None:
-        with replacing(self.result_file) as file:
-            file.write(json.dumps(result, indent=2).encode())
+        write_text(self.result_file, json.dumps(result, indent=2))
 
     def read_result(self) -> dict[str, Any]:
         if not self.result_file.exists():
             raise RunError(f"the run in {self.path} is not finished: continue it with --resume={self.path}")
-        try:
-            return json.loads(self.result_file.read_bytes())
-        except ValueError as error:
-            raise RunError(f"{self.result_file} is damaged: {error}") from error
+        return read_json(self.result_file)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise RunError(f"{path} is damaged: {error}") from error
 
 
 def save_tensors(path: Path, contents: dict[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -11,20 +12,27 @@ from tabulate import tabulate
 from recbole_sancf.errors import RunError, unknown
 from recbole_sancf.runs.run import load
 from recbole_sancf.runs.training import train
+from recbole_sancf.study.comparing import compare
+from recbole_sancf.study.tuning import tune
 from recbole_sancf.tables.opening import explaining_faults
 from recbole_sancf.tables.writing import write_csv
 
 
 def run_command(command: str, words: list[str], options: dict[str, Any]) -> None:
-    commands = {"train": _train, "evaluate": _evaluate, "recommend": _recommend}
+    commands = {
+        "train": _train,
+        "evaluate": _evaluate,
+        "recommend": _recommend,
+        "compare": _compare,
+        "tune": _tune,
+    }
     if command not in commands:
         raise unknown("command", command, commands)
     commands[command](words, options)
 
 
 def _train(words: list[str], options: dict[str, Any]) -> None:
-    if words:
-        raise RunError(f"unexpected argument {words[0]!r}: options are written --key=value")
+    _refuse(words)
     run = train(**options)
     print(
         f"\n{_table(run.result, {'valid': run.result['best_valid_result'] or {}})}\n\nrun folder: {run.path}"
@@ -47,6 +55,28 @@ def _recommend(words: list[str], options: dict[str, Any]) -> None:
     else:
         write_csv(run.recommendations(*choice), sys.stdout.buffer)
         sys.stdout.flush()
+
+
+def _compare(words: list[str], options: dict[str, Any]) -> None:
+    study = compare(*words, **options)
+    print(f"\n{study}\n\nstudy folder: {study.path}")
+    if study.failures:
+        count = f"{len(study.failures)} of {len(study.results)}"
+        raise RunError(f"{count} runs have no result. The first is {study.failures[0]}")
+
+
+def _tune(words: list[str], options: dict[str, Any]) -> None:
+    _refuse(words)
+    tuned = tune(**options)
+    scores = tuned.trials.columns[2]
+    table = tabulate(tuned.best.items(), ["option", "best value"], disable_numparse=True)
+    print(f"\n{table}\n\n{scores} {tuned.score}, the best of {len(tuned.trials)} trials")
+    print(f"train it with: recbole-sancf train --config_files={shlex.quote(str(tuned.config_file))}")
+
+
+def _refuse(words: list[str]) -> None:
+    if words:
+        raise RunError(f"unexpected argument {words[0]!r}: options are written --key=value")
 
 
 def _take(options: dict[str, Any], *keys: str) -> dict[str, Any]:

@@ -19,6 +19,8 @@ Trains and tests one model, and writes a run folder.
   --output_dir    the run folder (default: a new one under saved/)
   --resume        a run folder whose run is to be continued
   --config_files  YAML files of options; later files win, and flags win over files
+  --nproc         processes that share each batch; across machines, also --world_size,
+                  --group_offset, --ip and --port
   --version       print the version
 
 --USER_ID_FIELD, --ITEM_ID_FIELD and --TIME_FIELD name a file's columns, and --columns lists
@@ -47,5 +49,40 @@ Lists each user's best items among those that they do not have: user_id,rank,ite
   --users_file    a file with one id on each line
   --unknown       error (default), or popular: give unknown users the most popular items
   --output        a .csv, .csv.gz or .parquet file (default: CSV on standard output)
+""",
+    "compare": """\
+usage: recbole-sancf compare --models=SANCF,BPR --datasets=ml-100k [--key=value ...]
+       recbole-sancf compare STUDY_FILE [--key=value ...]
+       recbole-sancf compare FOLDER ... [--output_dir=...]
+
+Trains each model with each seed, or takes the finished runs in folders, and writes results.csv,
+table.md, table.tex and report.html. The same command again continues an interrupted study.
+
+  --models         ours and RecBole's; --models.SANCF.n_layers=3 gives one of them an option
+  --datasets       names or files
+  --vary.OPTION    a row for each value, as in --vary.n_layers=3,12,20
+  --seeds          a count (default: 3), or a list
+  --reference      the row that the others are tested against (default: the first)
+  --both_rankings  report sampled and full ranking side by side
+  --trials         tune every model first; --minutes, --space and --prune are as for tune
+  --output_dir     the study folder (default: one under saved/)
+  --workers        runs at a time (default: one for each GPU, or else each core)
+  --threads        cores for each run (default: an equal share)
+  --scheduler      the address of a Dask scheduler, whose workers see the study folder
+
+The options of train, and --config_files, go to every model that uses them.
+""",
+    "tune": """\
+usage: recbole-sancf tune --model=SANCF --dataset=ml-100k [--key=value ...]
+
+Searches a model's options on validation data, and writes best.yaml, for --config_files.
+
+  --trials         the budget (default: 20, or all of a grid)
+  --minutes        a budget in time
+  --space          a YAML or RecBole .hyper file, or paper: the paper's grid (default: the model's own)
+  --prune          False lets every trial train to its end
+  --output_dir     the study folder (default: one under saved/)
+
+--workers, --threads and --scheduler are as for compare. An option given as a flag is not searched.
 """,
 }

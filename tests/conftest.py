@@ -1,5 +1,7 @@
 import sys
+import time
 import urllib.request
+from concurrent.futures import Future
 from pathlib import Path
 from urllib.error import URLError
 
@@ -20,6 +22,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+COMMAND = [sys.executable, str(Path(__file__).parents[1] / "run_recbole_sancf.py")]
 HEADER = "user_id:token\titem_id:token\ttimestamp:float"
 # The files in INPUTS hold the same 30 interactions, and these are the last of each user.
 INPUTS = Path(__file__).parent / "data" / "inputs"
@@ -87,9 +90,9 @@ def tastes(tmp_path_factory):
     """160 users in 8 groups. Each takes 12 of the 20 items of their group."""
     rng = np.random.default_rng(0)
     rows = [
-        (f"u{user}", f"i{20 * (user % 8) + item}", time)
+        (f"u{user}", f"i{20 * (user % 8) + item}", when)
         for user in range(160)
-        for time, item in enumerate(rng.permutation(20)[:12])
+        for when, item in enumerate(rng.permutation(20)[:12])
     ]
     return write_dataset(tmp_path_factory.mktemp("data"), "tastes", rows)
 
@@ -103,3 +106,45 @@ def train(tastes):
         return recbole_sancf.train(model, **{**tastes, "epochs": 1, **small, **options})
 
     return run
+
+
+class _ThisProcess:
+    def submit(self, function, *arguments):
+        future = Future()
+        try:
+            future.set_result(function(*arguments))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+    def shutdown(self, kill_workers):
+        pass
+
+
+@pytest.fixture
+def quick_studies(monkeypatch):
+    """One worker, in this process, and no figures. Those take most of a small study's time."""
+    monkeypatch.setattr("recbole_sancf.study.workers.new_process", lambda threads: _ThisProcess())
+    monkeypatch.setattr("recbole_sancf.study.workers.core_count", lambda: 1)
+    monkeypatch.setattr("recbole_sancf.reporting.page._figures", lambda comparison: [])
+
+
+@pytest.fixture
+def compare(tastes, quick_studies):
+    def run(*sources, **options):
+        small = {"datasets": "tastes", "data_path": tastes["data_path"], "epochs": 1, "seeds": 1}
+        return recbole_sancf.compare(*sources, **{**small, "output_dir": "study", **options})
+
+    return run
+
+
+def flags(options):
+    return [f"--{key}={value}" for key, value in options.items()]
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found

@@ -9,6 +9,7 @@ import torch
 from recbole.evaluator import Collector, Evaluator, metrics_dict
 from recbole.model import general_recommender
 from recbole.model.abstract_recommender import GeneralRecommender
+from recbole.model.general_recommender import LightGCN
 from recbole.quick_start import run_recbole
 from recbole.utils import EvaluatorType, InputType
 
@@ -212,3 +213,18 @@ def test_topk_beyond_the_candidates_lists_each_once(train):
     assert result["hit@101"] == result["hit@500"] == result["itemcoverage@500"] == 1
     assert result["giniindex@500"] == result["giniindex@101"]
     assert "ndcg@10" in result  # it chooses the epoch
+
+
+def test_the_faster_lightgcn_has_the_loss_and_gradients_of_recboles(tastes):
+    trainer = trainer_for({**tastes, "model": "LightGCN", "n_layers": 3})
+    ours, stock = trainer.model, LightGCN(trainer.config, trainer.splits.train)
+    assert type(ours) is not LightGCN
+    stock.load_state_dict(ours.state_dict())
+    batch = next(iter(trainer.loaders.train))
+    losses = [model.calculate_loss(batch) for model in (ours, stock)]
+    gradients = [
+        torch.autograd.grad(loss.sum(), model.parameters())
+        for loss, model in zip(losses, (ours, stock), strict=True)
+    ]
+    torch.testing.assert_close(*losses)
+    torch.testing.assert_close(*gradients, atol=1e-9, rtol=1e-4)

@@ -12,6 +12,7 @@ from recbole.trainer import Trainer
 
 import recbole_sancf
 from recbole_sancf.nn.lazy_adam import LazyAdam
+from recbole_sancf.nn.linear import weight_gradient
 from tests.conftest import trainer_for
 from tests.test_command import SCRIPT
 from tests.test_resume import interrupt, numbers
@@ -109,3 +110,10 @@ def test_help_loads_no_library():
     )
     assert "--protocol" in done.stdout
     assert not any(name in done.stderr for name in ("torch", "numpy", "pandas"))
+
+
+@pytest.mark.parametrize(("rows", "width"), [(10, 4), (4096, 4), (4096, 128)])
+def test_each_way_to_a_weight_gradient_gives_the_product(rows, width):
+    generator = torch.Generator().manual_seed(0)
+    grad, x = (torch.randn(rows, size, generator=generator) for size in (32, width))
+    torch.testing.assert_close(weight_gradient(grad, x), grad.T @ x, atol=1e-3, rtol=1e-4)

@@ -1,6 +1,5 @@
 """RecBole's `Config`, built from checked options and from nothing else."""
 
-import os
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -11,13 +10,15 @@ from recbole.data import get_dataloader
 from recbole.data.dataloader import TrainDataLoader
 from recbole.evaluator import metric_types, metrics_dict
 from recbole.model.abstract_recommender import GeneralRecommender
-from recbole.utils import EvaluatorType, InputType, ModelType
+from recbole.trainer import Trainer
+from recbole.utils import EvaluatorType, InputType, ModelType, get_trainer
 
 from recbole_sancf.bridge.options import GivenOptions
 from recbole_sancf.bridge.registry import find_model
 from recbole_sancf.bridge.rules import check_metric
 from recbole_sancf.bridge.values import Options, merge
 from recbole_sancf.errors import RunError
+from recbole_sancf.files import StrPath
 from recbole_sancf.models.base import PairScorer
 
 
@@ -27,7 +28,7 @@ class RunConfig(Config):
     def __init__(
         self,
         options: Mapping[str, Any],
-        config_files: Iterable[str | os.PathLike[str]] = (),
+        config_files: Iterable[StrPath | Options] = (),
         stored: Options | None = None,
     ) -> None:
         self.given = GivenOptions(options, config_files, stored or {})
@@ -44,6 +45,11 @@ class RunConfig(Config):
         self.options["eval_args"] = self["eval_args"]
         self._check_training()
         self._check_evaluation()
+        self._check_team()
+
+    @property
+    def world_size(self) -> int:
+        return self["world_size"] if (self["world_size"] or 0) > 0 else self["nproc"] or 1
 
     @property
     def shows_progress(self) -> bool:
@@ -129,6 +135,19 @@ class RunConfig(Config):
             )
         if self["protocol"] == "recbole" and self.splits_by_time and not self._loads(self["TIME_FIELD"]):
             raise RunError(f"ordering by time needs {self['TIME_FIELD']!r} in load_col.inter")
+
+    def _check_team(self) -> None:
+        if (needed := (self["group_offset"] or 0) + (self["nproc"] or 1)) > self.world_size:
+            raise RunError(f"world_size must be at least group_offset + nproc, which is {needed}")
+        if self.world_size == 1:
+            return
+        if self["protocol"] == "recbole":
+            raise RunError("training in several processes needs --protocol=paper or full")
+        is_plain = get_trainer(self["MODEL_TYPE"], self["model"]) is Trainer
+        if not is_plain or get_dataloader(self, "train") is not TrainDataLoader:
+            raise RunError(f"{self.model} does not train on plain batches of pairs, so it needs nproc=1")
+        if self["train_neg_sample_args"]["dynamic"]:
+            raise RunError("train_neg_sample_args.dynamic needs nproc=1")
 
     def _loads(self, field: str) -> bool:
         columns = (self["load_col"] or {}).get("inter", "*")

@@ -1,4 +1,4 @@
-"""RecBole models that compute wrong numbers, as the `paper` and `full` protocols run them."""
+"""RecBole models that are wrong or needlessly slow, as the `paper` and `full` protocols run them."""
 
 from typing import Self
 
@@ -7,6 +7,8 @@ from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from recbole.model import general_recommender as stock
+
+from recbole_sancf.nn.graph import NeighbourSum
 
 
 class Pop(stock.Pop):
@@ -34,5 +36,20 @@ class NGCF(stock.NGCF):
         return super().train(mode)
 
 
+class LightGCN(stock.LightGCN):
+    """The same mathematics, with a faster product."""
+
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self.spread = NeighbourSum(self.norm_adj_matrix)
+
+    def forward(self) -> tuple[torch.Tensor, ...]:
+        layer = total = self.get_ego_embeddings()
+        for _ in range(self.n_layers):
+            layer = self.spread(layer)
+            total = total + layer
+        return (total / (self.n_layers + 1)).split([self.n_users, self.n_items])
+
+
 def corrected(model: type) -> type:
-    return {stock.Pop: Pop, stock.NGCF: NGCF}.get(model, model)
+    return {stock.Pop: Pop, stock.NGCF: NGCF, stock.LightGCN: LightGCN}.get(model, model)

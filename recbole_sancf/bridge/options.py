@@ -1,7 +1,6 @@
 """Lays a user's config files and flags over the defaults, and refuses what no model would read."""
 
 import inspect
-import os
 import re
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -16,13 +15,16 @@ from recbole_sancf.bridge.rules import check
 from recbole_sancf.bridge.values import Options, merge, nested, read_config_file, typed
 from recbole_sancf.defaults import PROPERTIES, dataset_preset, model_defaults, read_properties
 from recbole_sancf.errors import RunError, nearest, unknown
+from recbole_sancf.files import StrPath
+from recbole_sancf.models.base import PairScorer
 
 _RUN_DEFAULTS = {"model": "SANCF", "dataset": "ml-100k", "protocol": "paper", "output_dir": None}
 _PROTOCOL_FILES = {"paper": ["paper"], "full": ["paper", "full"], "recbole": []}
 SPLIT_PATHS = ("valid_path", "test_path", "negatives_path")
+TEAM_OPTIONS = ("nproc", "world_size", "ip", "port", "group_offset")
 # No property file lists these: ours, then RecBole's.
 _UNLISTED = dict.fromkeys(
-    ["columns", "download_url", "time_format", *SPLIT_PATHS, "encoding", "eta", "nproc", "tail_ratio"]
+    ["columns", "download_url", "time_format", *SPLIT_PATHS, "encoding", "eta", "tail_ratio", *TEAM_OPTIONS]
 )
 _NAMES_A_FILE = re.compile(
     r"[/\\]|\.(csv|tsv|txt|dat|inter|jsonl?|ndjson|parquet|gz|zip|xlsx?|rating)$", re.IGNORECASE
@@ -33,15 +35,21 @@ _OTHER_NAMES = {"lr": "learning_rate", "batch_size": "train_batch_size", "reg_we
 
 
 class GivenOptions:
-    """`stored` holds the resolved options of an earlier run, which take the place of the defaults."""
+    """`stored` holds the resolved options of an earlier run, which take the place of the defaults.
+
+    A dict among the config files holds options that are shared with other models, as a file may.
+    """
 
     def __init__(
-        self, flags: Mapping[str, Any], config_files: Iterable[str | os.PathLike[str]], stored: Options
+        self, flags: Mapping[str, Any], config_files: Iterable[StrPath | Options], stored: Options
     ) -> None:
         self.stored = stored
-        self.files = {str(path): read_config_file(path) for path in config_files}
+        self.files = [
+            ("", file) if isinstance(file, dict) else (f"{file}: ", read_config_file(file))
+            for file in config_files
+        ]
         self.flags = dict(flags)
-        self.written = merge(*self.files.values(), self.flags)
+        self.written = merge(*(options for _, options in self.files), self.flags)
         self.run: Options = {
             key: typed(key, self.written[key]) if key in self.written else stored.get(key, default)
             for key, default in _RUN_DEFAULTS.items()
@@ -65,11 +73,11 @@ class GivenOptions:
         if self.run["protocol"] == "recbole":  # as in a stock run, a whole dict replaces its default
             stock = {key: None if key in self.written else value for key, value in stock.items()}
         layers = [merge(stock, ours) | self.stored]
-        for path, options in self.files.items():
+        for origin, options in self.files:
             try:
                 layers += self._read(options, known, model, shared=True)
             except RunError as error:
-                raise RunError(f"{path}: {error}") from error
+                raise RunError(f"{origin}{error}") from error
         layers += self._read(self.flags, known, model, shared=False)
         dataset = str(self.data_file.absolute()) if self.data_file else self.run["dataset"]
         run = {"model": model.__name__, "dataset": dataset, "protocol": self.run["protocol"]}
@@ -101,7 +109,9 @@ class GivenOptions:
 
     def _read_by(self, model: type) -> list[str]:
         """A model may read options that its property file lacks, and a user's own class has no such file."""
-        classes = [cls for cls in model.__mro__ if issubclass(cls, AbstractRecommender)]
+        classes = [
+            cls for cls in model.__mro__ if issubclass(cls, AbstractRecommender) and cls is not PairScorer
+        ]
         try:
             source = "".join(map(inspect.getsource, classes))
         except (OSError, TypeError):  # a class typed at a prompt may read anything

@@ -143,7 +143,20 @@ _BY_NAME = {
         _or_none(_TEXT),
     ),
     "tail_ratio": _or_none(_NOT_NEGATIVE),
-    "nproc": Rule("1, since a run uses one process", lambda value: value == 1),
+    "nproc": _whole(1, 1024),
+    "world_size": _whole(-1),
+    "ip": _TEXT,
+    "port": _whole(1, 65535),
+    "group_offset": _whole(0),
+    "seeds": Rule(
+        "a count such as 3, or a list of different seeds",
+        lambda value: (
+            _whole(1, 10_000).holds(value) or (_list_of(_SEED).holds(value) and len(set(value)) == len(value))
+        ),
+    ),
+    **dict.fromkeys(["trials", "workers", "threads"], _or_none(_whole(1))),
+    "minutes": _or_none(_number("above 0", lambda value: value > 0)),
+    **dict.fromkeys(["reference", "scheduler"], _or_none(_TEXT)),
     "transform": _or_none(
         _one_of("mask_itemseq", "inverse_itemseq", "crop_itemseq", "reorder_itemseq", "user_defined")
     ),

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 import yaml
 
 from recbole_sancf.errors import RunError
+from recbole_sancf.files import StrPath
 
 Options = dict[str, Any]
 
@@ -25,14 +26,29 @@ _LISTS = re.compile(
 _SINGLE_CHOICES = {"split", "threshold"}
 
 
-def _load(source: str | bytes) -> Any:
+class _UniqueKeys(yaml.BaseLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        if twice := [key for key in keys if keys.count(key) > 1]:
+            raise yaml.YAMLError(f"{twice[0]!r} is given twice, and only one would count")
+        return super().construct_mapping(node, deep)
+
+
+def _load(source: str | bytes, unique_keys: bool = False) -> Any:
     # BaseLoader builds only text, lists and dicts: no code runs, and 2024-10-12 or 007 is not converted.
-    return yaml.load(source, yaml.BaseLoader)
+    return yaml.load(source, _UniqueKeys if unique_keys else yaml.BaseLoader)
 
 
-def read_config_file(path: str | os.PathLike[str]) -> Options:
+def config_paths(config_files: StrPath | Iterable[StrPath] | None) -> list[StrPath]:
+    """RecBole separates the names with spaces, but one name may hold a space too."""
+    if isinstance(config_files, str | os.PathLike):
+        return [config_files] if Path(config_files).exists() else list(str(config_files).split())
+    return [path for item in config_files or () for path in config_paths(item)]
+
+
+def read_config_file(path: StrPath, unique_keys: bool = False) -> Options:
     try:
-        options = _load(Path(path).read_bytes()) or {}
+        options = _load(Path(path).read_bytes(), unique_keys) or {}
     except (OSError, yaml.YAMLError) as error:
         raise RunError(f"cannot read config file {path}: {error}") from error
     if not isinstance(options, dict):
@@ -88,6 +104,17 @@ def nested(dotted_key: str, value: Any) -> Options:
     for key in reversed(dotted_key.split(".")):
         value = {key: value}
     return value
+
+
+def dotted(options: Options) -> Options:
+    """The reverse of `nested`."""
+    flat: Options = {}
+    for key, value in options.items():
+        is_branch = isinstance(value, dict) and value and key not in _SINGLE_CHOICES
+        flat |= (
+            {f"{key}.{inner}": item for inner, item in dotted(value).items()} if is_branch else {key: value}
+        )
+    return flat
 
 
 def merge(*layers: Options) -> Options:

@@ -61,6 +61,13 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, relu: bool 
     return y.relu_() if relu else y
 
 
+def weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
+    """`grad.T @ x`. A CPU's BLAS is slow at that for the very many rows of a convolution."""
+    if not x.is_cpu or x.dtype != torch.float32 or len(x) < 2048:
+        return grad.T @ x
+    return (x.T @ grad).T if x.shape[1] < 16 else linear(grad.T, x.T)
+
+
 def gram(rows: Tensor) -> Tensor:
     """`rows @ rows.mT` for a batch of small matrices."""
     size = rows.shape[1]

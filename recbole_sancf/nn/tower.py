@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from recbole_sancf.nn.linear import autocast, linear
+from recbole_sancf.nn.linear import autocast, linear, weight_gradient
 
 
 class Dense(nn.Linear):
@@ -32,7 +32,7 @@ class _Dense(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x, weight, y = ctx.saved_tensors
         grad = torch.ops.aten.threshold_backward(grad, y, 0)
-        return linear(grad, weight.T), grad.T @ x, grad.sum(0)
+        return linear(grad, weight.T), weight_gradient(grad, x), grad.sum(0)
 
 
 def halving(width: int, count: int) -> list[int]:

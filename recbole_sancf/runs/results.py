@@ -60,6 +60,7 @@ def summary(
         "train_fingerprint": fingerprint(trainer.splits.train),
         "parameters": count_parameters(trainer.model),
         "device": str(config["device"]),
+        "threads": torch.get_num_threads(),
         "seconds": {"epochs": [epoch["seconds"] for epoch in trainer.history], "test": test_seconds},
         "versions": {
             "recbole-sancf": __version__,

@@ -1,8 +1,8 @@
 """One run, from options to a finished folder."""
 
 import logging
-import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -10,20 +10,22 @@ from typing import Any
 import pandas as pd
 
 from recbole_sancf.bridge.config import RunConfig
+from recbole_sancf.bridge.values import config_paths
 from recbole_sancf.data.loading import Data, describe_change, has_changed, read_data, stored_data
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import StrPath
 from recbole_sancf.folder import RunFolder, read_tensors, save_tensors
 from recbole_sancf.runs import results
 from recbole_sancf.runs.log import run_log
+from recbole_sancf.runs.parallel import assist, leading
 from recbole_sancf.runs.reopening import reopened_config
 from recbole_sancf.runs.run import Run
 from recbole_sancf.tables.writing import write_table
 from recbole_sancf.training.protocols import new_trainer
-from recbole_sancf.training.trainers import describe
+from recbole_sancf.training.trainers import RecordingTrainer, describe
 
 logger = logging.getLogger(__name__)
-_FRAME = "DataFrame"
+FRAME = "DataFrame"
 
 
 def train(
@@ -36,32 +38,49 @@ def train(
 ) -> Run:
     """Train and test a model. The keywords are the options of the command; `sys.argv` is not read."""
     frame = dataset if isinstance(dataset, pd.DataFrame) else None
-    named = {"model": model, "dataset": dataset if frame is None else _FRAME}
+    named = {"model": model, "dataset": dataset if frame is None else FRAME}
     options = {key: value for key, value in named.items() if value is not None} | options
-    files = _paths(config_files)
+    files = config_paths(config_files)
 
     resume = {"True": True, "False": False}.get(str(resume), resume)  # as the command line spells them
     folder = (
         None if resume in (None, False) else RunFolder(_resumed_path(resume, options.pop("output_dir", None)))
     )
     # A job script can give its options and --resume from the first start on.
-    if folder and (folder.config_file.exists() or not ("dataset" in options or files)):
-        config = reopened_config(folder, options, files)
-        if folder.result_file.exists():
-            _unchanged_record(config, folder, frame)
-        else:
-            with folder.locked():
-                _finish(config, folder, frame)
+    is_reopened = folder is not None and (folder.config_file.exists() or not ("dataset" in options or files))
+    config = reopened_config(folder, options, files) if folder and is_reopened else RunConfig(options, files)
+    folder = folder or RunFolder.for_new_run(config)
+    run = Run(folder.path, {"model": model} if isinstance(model, type) else {})
+    if is_reopened and folder.result_file.exists():
+        _unchanged_record(config, folder, frame)
+    elif config["group_offset"]:
+        path, result = assist(config)
+        run = Run(path, {})
+        run.result = result  # the folder may be on the leader's machine alone
     else:
-        config = RunConfig(options, files)
-        folder = folder or RunFolder.for_new_run(config)
-        with folder.created(config.options):
-            _finish(config, folder, frame)
-    return Run(folder.path, {"model": model} if isinstance(model, type) else {})
+        with folder.locked() if is_reopened else folder.created(config.options):
+            finish(config, folder, frame)
+    return run
 
 
-def _finish(config: RunConfig, folder: RunFolder, frame: pd.DataFrame | None) -> None:
+def finish(config: RunConfig, folder: RunFolder, frame: pd.DataFrame | None = None) -> None:
     """Takes a run from whatever its folder holds to its result."""
+    with continued(config, folder, frame) as trainer, leading(config, trainer):
+        trainer.train_to_end()
+        start = perf_counter()
+        test_result = trainer.test()
+        test_seconds = perf_counter() - start
+        logger.info(f"{'test':>9}  {describe(test_result)}  (weights of epoch {trainer.best_epoch})")
+        table = results.per_user_table(config, trainer.splits.test, trainer.collected)
+        write_table([table], folder.per_user_file)
+        folder.save_result(results.summary(config, trainer, test_result, test_seconds))
+
+
+@contextmanager
+def continued(
+    config: RunConfig, folder: RunFolder, frame: pd.DataFrame | None = None
+) -> Iterator[RecordingTrainer]:
+    """The run's trainer, as far as its folder has come, with the log open."""
     try:
         with run_log(folder.log_file, config["state"] or "info"):
             logger.info(f"protocol  {results.describe_protocol(config)}")
@@ -69,7 +88,7 @@ def _finish(config: RunConfig, folder: RunFolder, frame: pd.DataFrame | None) ->
                 logger.warning(f"this run does not use {unused} from the config files")
             logger.info(f"folder    {folder.path}")
             config["checkpoint_dir"] = str(folder.path)
-            _train_and_test(config, folder, _data(config, folder, frame))
+            yield _trainer(config, folder, _data(config, folder, frame))
     except KeyboardInterrupt as interruption:
         interruption.add_note(f"continue with --resume={folder.path}")
         raise
@@ -83,11 +102,11 @@ def _data(config: RunConfig, folder: RunFolder, frame: pd.DataFrame | None) -> D
     if folder.data_file.exists() or folder.checkpoint_file.exists():
         data = stored_data(config, _unchanged_record(config, folder, frame), folder.atomic_dir)
     else:
-        if frame is None and config["dataset"] == _FRAME:
+        if frame is None and config["dataset"] == FRAME:
             raise RunError("this run read a DataFrame, and has no copy of it: give it as dataset again")
         data = read_data(config, frame, folder.atomic_dir)
         save_tensors(folder.data_file, data.record())
-    _log_data(config, data)
+    log_data(config, data)
     return data
 
 
@@ -98,7 +117,7 @@ def _unchanged_record(config: RunConfig, folder: RunFolder, frame: pd.DataFrame 
     return record
 
 
-def _log_data(config: RunConfig, data: Data) -> None:
+def log_data(config: RunConfig, data: Data) -> None:
     counts, about, test = data.splits.counts(), config.given.about_dataset, data.splits.test
     logger.info(f"source    {data.name}")
     logger.info("data      " + ", ".join(f"{count:,} {name}" for name, count in counts.items()))
@@ -123,21 +142,16 @@ def _log_data(config: RunConfig, data: Data) -> None:
                 )
 
 
-def _train_and_test(config: RunConfig, folder: RunFolder, data: Data) -> None:
+def _trainer(config: RunConfig, folder: RunFolder, data: Data) -> RecordingTrainer:
     checkpoint = read_tensors(folder.checkpoint_file) if folder.checkpoint_file.exists() else None
     trainer = new_trainer(config, data, folder)
     size = results.count_parameters(trainer.model)
-    logger.info(f"model     {config['model']}, {size:,} parameters, on {config['device']}")
+    processes = f", in {config.world_size} processes" if config.world_size > 1 else ""
+    logger.info(f"model     {config['model']}, {size:,} parameters, on {config['device']}{processes}")
     if checkpoint:
         trainer.restore(checkpoint)
         logger.info(f"resumed   after epoch {trainer.start_epoch}")
-    trainer.train_to_end()
-    start = perf_counter()
-    test_result = trainer.test()
-    test_seconds = perf_counter() - start
-    logger.info(f"{'test':>9}  {describe(test_result)}  (weights of epoch {trainer.best_epoch})")
-    write_table([results.per_user_table(config, data.splits.test, trainer.collected)], folder.per_user_file)
-    folder.save_result(results.summary(config, trainer, test_result, test_seconds))
+    return trainer
 
 
 def _resumed_path(resume: StrPath | bool | None, output_dir: StrPath | None) -> Path:
@@ -145,10 +159,3 @@ def _resumed_path(resume: StrPath | bool | None, output_dir: StrPath | None) -> 
     if not path or (output_dir and Path(output_dir).resolve() != Path(path).resolve()):
         raise RunError("resume needs the one folder of the run, as in --resume=runs/a")
     return Path(path)
-
-
-def _paths(config_files: StrPath | Iterable[StrPath] | None) -> list[StrPath]:
-    """RecBole separates the names with spaces, but one name may hold a space too."""
-    if isinstance(config_files, str | os.PathLike):
-        return [config_files] if Path(config_files).exists() else list(str(config_files).split())
-    return [path for item in config_files or () for path in _paths(item)]

@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -37,6 +38,12 @@ def write_table(parts: Iterable[pa.Table], path: Path) -> None:
         else:
             with gzip.GzipFile("", "wb", 6, file) if suffix == ".gz" else nullcontext(file) as stream:
                 write_csv(parts, stream)
+
+
+def write_frame(frame: pd.DataFrame, path: Path) -> None:
+    """A column of mixed values becomes text."""
+    mixed = {name: "string" for name, kind in frame.dtypes.items() if pd.api.types.is_object_dtype(kind)}
+    write_table([pa.Table.from_pandas(frame.astype(mixed), preserve_index=False)], path)
 
 
 def write_csv(parts: Iterable[pa.Table], stream: IO[bytes] | gzip.GzipFile) -> None:

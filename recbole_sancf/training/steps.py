@@ -1,7 +1,7 @@
 """RecBole's loop over the batches of an epoch, with the same mathematics and less around it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -11,12 +11,15 @@ from tqdm import tqdm
 
 from recbole_sancf.models.base import Batch
 from recbole_sancf.nn.lazy_adam import LazyAdam
+from recbole_sancf.training.team import Team
 
 _STEPS_BETWEEN_CHECKS = 100  # reading the loss makes a GPU wait
 _LARGE_TABLE = 2**19  # numbers
 
 
 class LeanSteps(Trainer):
+    team: Team | None
+
     def _train_epoch(
         self,
         train_data: Any,
@@ -31,22 +34,27 @@ class LeanSteps(Trainer):
         precision = torch.float16 if is_half else torch.bfloat16
         scaler = torch.amp.GradScaler(self.device.type, enabled=bool(self.enable_scaler or is_half))
         totals = torch.zeros((), dtype=torch.float64, device=self.device)
-        with _row_gradients(self.model, self.optimizer, self.device) as for_optimizer:
+        with (
+            self.team.on_own_cores() if self.team else nullcontext(),
+            _row_gradients(self.model, self.optimizer, self.device) as for_optimizer,
+        ):
             for step, batch in enumerate(
                 tqdm(train_data, "training", leave=False, disable=not show_progress)
             ):
+                batch, weight = self.team.share(batch) if self.team else (batch, 1.0)
                 with torch.autocast(self.device.type, precision, enabled=self.enable_amp):
                     losses = loss_func(batch if isinstance(batch, Batch) else batch.to(self.device))
                 parts: Any = losses if isinstance(losses, tuple) else (losses,)
                 self.optimizer.zero_grad()
                 scaler.scale(sum(parts[1:], parts[0])).backward()
+                values = torch.stack([part.detach().to(self.device).reshape(()) for part in parts])
+                totals = totals + (self.team.average(self.model, values, weight) if self.team else values)
                 with for_optimizer():
                     if self.clip_grad_norm:
                         scaler.unscale_(self.optimizer)
                         nn.utils.clip_grad_norm_(self.model.parameters(), **self.clip_grad_norm)
                     scaler.step(self.optimizer)
                 scaler.update()
-                totals = totals + torch.stack([part.detach().to(self.device).reshape(()) for part in parts])
                 if step % _STEPS_BETWEEN_CHECKS == 0:
                     self._check_nan(totals.sum())
         self._check_nan(totals.sum())

@@ -3,6 +3,7 @@
 import io
 import logging
 import math
+from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ from recbole_sancf.nn.lazy_adam import LazyAdam
 from recbole_sancf.training.curves import Curves
 from recbole_sancf.training.state import ModelState, RandomState, State, repeatable
 from recbole_sancf.training.steps import LeanSteps
+from recbole_sancf.training.team import Team
 
 logger = logging.getLogger(__name__)
 _PROGRESS = ("history", "best_epoch", "best_valid_score", "best_valid_result", "cur_step")
@@ -58,6 +60,8 @@ class RecordingTrainer(Trainer):
         self.best_epoch: int | None = None
         self.best: State | None = None
         self.is_trained = False
+        self.team: Team | None = None
+        self.after_validation: Callable[[int], None] = lambda epoch: None
         self.collected = DataStruct()  # what the latest evaluation computed its metrics from
         self._stock_metrics, self.evaluator.evaluate = self.evaluator.evaluate, self._keep_collected
 
@@ -87,12 +91,15 @@ class RecordingTrainer(Trainer):
             )
 
     def _save_progress(self) -> None:
+        save_tensors(self.folder.checkpoint_file, self.checkpoint())
+
+    def checkpoint(self) -> State:
         """One file holds the best weights and the way on, so that no crash can set them apart."""
         training = None
         if not self.is_trained:
             optimizers = [optimizer.state_dict() for optimizer in self.optimizers]
             training = {"model": self.state.for_training(), "optimizers": optimizers}
-        checkpoint = {
+        return {
             "model": self.config["model"],
             "epoch": self.best_epoch or len(self.history),
             **(self.best or self.state.for_scoring()),
@@ -101,7 +108,6 @@ class RecordingTrainer(Trainer):
             "random": self.random.capture(),
             "training": training,
         }
-        save_tensors(self.folder.checkpoint_file, checkpoint)
 
     def restore(self, checkpoint: State) -> None:
         for name in _PROGRESS:
@@ -125,6 +131,8 @@ class RecordingTrainer(Trainer):
     def _train_epoch(self, train_data: Any, epoch_idx: int, **kwargs: Any) -> Any:
         if epoch_idx > self.start_epoch:  # only now has `fit` done all that follows the epoch before
             self._save_progress()
+        if self.team:
+            self.team.tell(epoch_idx)
         start = perf_counter()
         losses = super()._train_epoch(train_data, epoch_idx, **kwargs)
         seconds = perf_counter() - start
@@ -143,6 +151,7 @@ class RecordingTrainer(Trainer):
         score, result = super()._valid_epoch(valid_data, show_progress)
         self.history[-1]["valid_result"] = result
         logger.info(f"{'valid':>9}  {describe(result)}")
+        self.after_validation(len(self.history))
         return score, result
 
     def _check_nan(self, loss: torch.Tensor) -> None:

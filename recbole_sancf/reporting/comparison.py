@@ -1,0 +1,93 @@
+"""The numbers of one table: all rows on one dataset."""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from recbole.evaluator import metrics_dict
+
+from recbole_sancf.errors import RunError
+from recbole_sancf.reporting import statistics
+from recbole_sancf.reporting.outcomes import Outcome, Scores
+
+Column = tuple[str, str]  # ranking and metric
+SUMMARY_COLUMNS = [
+    *("dataset", "name", "ranking", "metric", "runs", "mean", "sd", "low", "high", "reference"),
+    *("difference", "difference_low", "difference_high", "p", "p_holm", "verdict"),
+]
+
+
+class Comparison:
+    def __init__(self, dataset: str, outcomes: list[Outcome], reference: str) -> None:
+        self.dataset, self.reference = dataset, reference
+        self.rows: dict[str, list[Outcome]] = defaultdict(list)
+        for outcome in outcomes:
+            self.rows[outcome.entry.name].append(outcome)
+        self.finished = [outcome for outcome in outcomes if outcome.result]
+        self.evaluations = {r: scores.evaluation for o in self.finished for r, scores in o.rankings.items()}
+        reported = [list(outcome.result["test_result"]) for outcome in self.finished]
+        metrics = [m for m in (reported[0] if reported else []) if all(m in other for other in reported)]
+        if reported and not metrics:
+            raise RunError(f"the runs on {dataset} have no metric in common")
+        self.columns: list[Column] = [(ranking, metric) for ranking in self.evaluations for metric in metrics]
+
+    def heading(self, column: Column) -> str:
+        ranking, metric = column
+        return f"{metric_title(metric)}, {ranking}" if len(self.evaluations) > 1 else metric_title(metric)
+
+    def column(self, column: Column) -> pd.DataFrame:
+        """The summary of the rows that have a value there, by name."""
+        return self._columns[column]
+
+    @cached_property
+    def _columns(self) -> dict[Column, pd.DataFrame]:
+        return {column: self._summarise(*column).set_index("name", drop=False) for column in self.columns}
+
+    def _summarise(self, ranking: str, metric: str) -> pd.DataFrame:
+        scores = {
+            name: [o.rankings[ranking] for o in runs if ranking in o.rankings]
+            for name, runs in self.rows.items()
+        }
+        samples = {name: _sample(runs, metric) for name, runs in scores.items() if runs}
+        records = []
+        for name, sample in samples.items():
+            record: dict[str, Any] = {
+                "dataset": self.dataset,
+                "name": name,
+                "ranking": ranking,
+                "metric": metric,
+            }
+            record |= {"runs": len(sample.seeds), "sd": round(pd.Series(sample.seeds).std(), 12)}
+            record |= zip(("mean", "low", "high"), statistics.mean(sample), strict=False)
+            if name != self.reference and self.reference in samples:
+                keys = ("difference", "difference_low", "difference_high", "p")
+                record |= zip(keys, statistics.difference(sample, samples[self.reference]), strict=True)
+            records.append(record | {"reference": self.reference})
+        table = pd.DataFrame(records, columns=SUMMARY_COLUMNS)
+        table["p_holm"] = statistics.holm(table["p"])
+        is_better = (table["difference"] > 0) != is_smaller_better(metric)
+        table["verdict"] = np.where(
+            table["p_holm"] < statistics.LEVEL, np.where(is_better, "better", "worse"), ""
+        )
+        return table
+
+
+def _sample(runs: list[Scores], metric: str) -> statistics.Sample:
+    means = np.array([run.means[metric] for run in runs], float)
+    if not all(metric in run.per_user for run in runs):
+        return statistics.Sample(means, None)
+    users = pd.concat([run.per_user[metric] for run in runs], axis=1).mean(axis=1)
+    # GAUC weighs users by their held-out items, so it need not be their plain mean.
+    is_plain = metric != "gauc" or abs(users.mean() - means.mean()) < 1e-4
+    return statistics.Sample(means, users if is_plain else None)
+
+
+def metric_title(metric: str) -> str:
+    name, at, k = metric.lower().partition("@")
+    return f"{getattr(metrics_dict.get(name), '__name__', name)}{at}{k}"
+
+
+def is_smaller_better(metric: str) -> bool:
+    return getattr(metrics_dict.get(metric.partition("@")[0]), "smaller", False)

@@ -1,0 +1,137 @@
+"""What the tables say, whatever their format."""
+
+from statistics import mean
+from typing import NamedTuple
+
+import pandas as pd
+
+from recbole_sancf.reporting.comparison import Column, Comparison, is_smaller_better
+from recbole_sancf.reporting.outcomes import Outcome
+
+_PLACES = 4
+
+
+class Cell(NamedTuple):
+    text: str
+    spread: str = ""
+    place: int = 0  # 1 for the best of a column, 2 for the second
+    verdict: str = ""  # better or worse
+
+
+class Table(NamedTuple):
+    title: str
+    headings: list[str]
+    rows: list[list[Cell]]
+    notes: list[str]
+    text_columns: int = 1  # the others hold numbers
+
+
+def main_table(comparison: Comparison) -> Table:
+    rows = comparison.rows
+    columns = {"Model": [Cell(name) for name in rows]}
+    columns |= {comparison.heading(column): _scores(comparison, column) for column in comparison.columns}
+    finished = [[outcome for outcome in runs if outcome.result] for runs in rows.values()]
+    columns["s / epoch"] = [Cell(_seconds(runs)) for runs in finished]
+    columns["Parameters"] = [Cell(_count(runs[0].result["parameters"] if runs else 0)) for runs in finished]
+    if any(runs[0].entry.trials is not None for runs in rows.values()):
+        columns["Trials"] = [Cell(str(runs[0].entry.trials or 0)) for runs in rows.values()]
+    counts = [(sum(not outcome.error for outcome in runs), len(runs)) for runs in rows.values()]
+    is_even = len(set(counts)) == 1 and counts[0][0] == counts[0][1]
+    if not is_even:
+        columns["Seeds"] = [
+            Cell(f"{done} of {total}" if done < total else str(done)) for done, total in counts
+        ]
+
+    title = "; ".join([f"{comparison.dataset}", *(f"protocol {e}" for e in _evaluations(comparison))])
+    notes = _notes(comparison, counts[0][0] if is_even else None)
+    return Table(title, list(columns), [list(row) for row in zip(*columns.values(), strict=True)], notes)
+
+
+def _evaluations(comparison: Comparison) -> list[str]:
+    own, *others = list(comparison.evaluations.values()) or [""]
+    candidates = [other.rpartition(", ")[2].removesuffix(")") for other in others]
+    return [", and against ".join([own, *candidates])] if own else []
+
+
+def _scores(comparison: Comparison, column: Column) -> list[Cell]:
+    summary = comparison.column(column)
+    shown = summary["mean"].map(_number)
+    places = shown.astype(float).rank(method="dense", ascending=is_smaller_better(column[1]))
+    cells = []
+    for name, runs in comparison.rows.items():
+        if name not in summary.index:
+            cells.append(Cell("not finished" if all(o.error == "not finished" for o in runs) else "failed"))
+            continue
+        sd, place = summary.at[name, "sd"], int(places[name]) if len(summary) > 1 else 0
+        spread = "" if pd.isna(sd) else _number(sd)
+        cells.append(Cell(shown[name], spread, place if place <= 2 else 0, summary.at[name, "verdict"]))
+    return cells
+
+
+def _notes(comparison: Comparison, seeds: int | None) -> list[str]:
+    notes = [
+        "Test results of one seed."
+        if seeds == 1
+        else f"Test results: mean ± standard deviation over {seeds or 'the'} seeds."
+    ]
+    reference = comparison.reference
+    if not any(outcome.result for outcome in comparison.rows.get(reference, [])):
+        notes.append(f"Nothing is tested, because the reference {reference} has no finished run.")
+    elif len(comparison.rows) > 1:
+        seeding = "which cannot see the luck of one seed" if seeds == 1 else "allowing for the seeds' spread"
+        notes.append(
+            f"▲ better and ▼ worse than {reference}, at p < 0.05: a paired t-test over users, {seeding}, "
+            "Holm-corrected within each column."
+        )
+    return notes
+
+
+def failures(comparison: Comparison) -> list[str]:
+    outcomes = [outcome for runs in comparison.rows.values() for outcome in runs]
+    return [f"{o.entry.name}, seed {o.entry.seed}: {o.error}" for o in outcomes if o.error]
+
+
+def interval_table(comparison: Comparison) -> Table:
+    rows = []
+    for column in comparison.columns:
+        for row in comparison.column(column).itertuples():
+            texts = [comparison.heading(column), row.name, _number(row.mean), _interval(row.low, row.high)]
+            texts += [_number(row.difference, "+"), _interval(row.difference_low, row.difference_high, "+")]
+            p = "-" if pd.isna(row.p_holm) else "< 0.001" if row.p_holm < 0.001 else f"{row.p_holm:.3f}"
+            rows.append([*map(Cell, texts), Cell(p, verdict=row.verdict)])
+    headings = ["Metric", "Model", "Mean", "95% interval", "Difference", "Its 95% interval", "p (Holm)"]
+    notes = [
+        "Intervals allow for the choice of users and of seeds, and are not corrected for their number. "
+        "Differences are paired by user, so they can be clear where the means' intervals overlap."
+    ]
+    return Table(f"Intervals, and differences from {comparison.reference}", headings, rows, notes, 2)
+
+
+def tuned_table(comparison: Comparison) -> Table:
+    rows = []
+    for name, [first, *_] in comparison.rows.items():
+        values = {key: f"{v:.3g}" if isinstance(v, float) else v for key, v in first.entry.tuned.items()}
+        if values:
+            rows.append([Cell(name), Cell(", ".join(f"{key}={value}" for key, value in values.items()))])
+    return Table("Options chosen on validation data", ["Model", "Options"], rows, [], 2)
+
+
+def _number(value: float, sign: str = "") -> str:
+    return "-" if pd.isna(value) else f"{value:{sign}z.{_PLACES}f}"
+
+
+def _interval(low: float, high: float, sign: str = "") -> str:
+    return "-" if pd.isna(low) else f"{_number(low, sign)} to {_number(high, sign)}"
+
+
+def _seconds(runs: list[Outcome]) -> str:
+    if not runs:
+        return "-"
+    seconds = mean(run.seconds_per_epoch for run in runs)
+    return f"{seconds:.{2 if seconds < 10 else 1}f}"
+
+
+def _count(parameters: int) -> str:
+    if parameters <= 1:  # RecBole gives an untrained model a dummy
+        return "-"
+    return f"{parameters / 1e6:.2f}M" if parameters >= 1e6 else f"{parameters:,}"

@@ -1,0 +1,83 @@
+"""Writes all that a study reports."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from recbole_sancf.files import slug, write_text
+from recbole_sancf.reporting import tables
+from recbole_sancf.reporting.comparison import SUMMARY_COLUMNS, Comparison
+from recbole_sancf.reporting.formats import as_latex, as_markdown, as_text, markdown
+from recbole_sancf.reporting.outcomes import Outcome
+from recbole_sancf.tables.writing import write_frame
+
+OUTPUTS = ("results.csv", "summary.csv", "table.md", "table.tex", "report.html", "figures")
+
+
+def write_report(
+    outcomes: list[Outcome], reference: str, folder: Path
+) -> tuple[pd.DataFrame, pd.DataFrame, str]:
+    """Returns the results, the summary, and the tables as plain text."""
+    comparisons = [
+        Comparison(dataset, [outcome for outcome in outcomes if outcome.entry.dataset == dataset], reference)
+        for dataset in dict.fromkeys(outcome.entry.dataset for outcome in outcomes)
+    ]
+    results = pd.DataFrame([_result(outcome, folder) for outcome in outcomes]).convert_dtypes()
+    results = results[sorted(results, key=lambda name: name in ("options", "folder", "error"))]
+    parts = [comparison.column(column) for comparison in comparisons for column in comparison.columns]
+    summary = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=SUMMARY_COLUMNS)
+    write_frame(results, folder / "results.csv")
+    write_frame(summary, folder / "summary.csv")
+
+    main = [tables.main_table(comparison) for comparison in comparisons]
+    write_text(folder / "table.md", "\n\n".join(map(_markdown, comparisons)) + "\n")
+    write_text(
+        folder / "table.tex", "\n\n".join([r"% Needs \usepackage{booktabs}", *map(as_latex, main)]) + "\n"
+    )
+    _write_figures_and_page(comparisons, folder)
+    return results, summary, "\n\n".join(map(as_text, main))
+
+
+def _result(outcome: Outcome, folder: Path) -> dict[str, Any]:
+    entry, result = outcome.entry, outcome.result
+    row = {"dataset": entry.dataset, "name": entry.name, "model": result.get("model"), "seed": entry.seed}
+    if result:
+        row["protocol"] = result["protocol"]
+        for number, (ranking, scores) in enumerate(outcome.rankings.items()):
+            row |= {
+                f"{ranking} {metric}" if number else metric: value for metric, value in scores.means.items()
+            }
+        row |= {key: result[key] for key in ("best_valid_score", "best_epoch", "parameters")}
+        row |= {"epochs": len(result["history"]), "seconds_per_epoch": round(outcome.seconds_per_epoch, 3)}
+    options = entry.varied | entry.tuned
+    return row | {
+        "options": json.dumps(options) if options else None,
+        "folder": entry.folder_from(folder),
+        "error": outcome.error,
+    }
+
+
+def _markdown(comparison: Comparison) -> str:
+    parts = [as_markdown(tables.main_table(comparison), 2)]
+    if failures := tables.failures(comparison):
+        parts.append("\n".join(f"- No result for {markdown(failure)}" for failure in failures))
+    further = [tables.tuned_table(comparison), tables.interval_table(comparison)]
+    return "\n\n".join([*parts, *(as_markdown(table, 3) for table in further if table.rows)])
+
+
+def _write_figures_and_page(comparisons: list[Comparison], folder: Path) -> None:
+    from recbole_sancf.reporting import drawing, figures, page  # matplotlib is slow to import
+
+    target = folder / "figures"
+    for stale in [path for kind in ("png", "pdf", "csv") for path in target.glob(f"*-by-*.{kind}")]:
+        stale.unlink()
+    with drawing.styled():
+        write_text(folder / "report.html", page.as_html(comparisons))
+        for number, comparison in enumerate(comparisons, 1):
+            for key, data in (figures.trend_data(comparison) if comparison.finished else {}).items():
+                name = f"{number}-{slug(comparison.dataset)}-by-{slug(key)}"
+                target.mkdir(exist_ok=True)
+                drawing.save(figures.trend(comparison, key, data), target, name)
+                write_frame(data, target / f"{name}.csv")

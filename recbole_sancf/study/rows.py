@@ -1,0 +1,110 @@
+"""The rows of a study: each model, at each of its settings, on each dataset."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from recbole_sancf.bridge.config import RunConfig
+from recbole_sancf.bridge.values import Options, config_paths, dotted, typed
+from recbole_sancf.errors import RunError
+from recbole_sancf.files import StrPath
+from recbole_sancf.reporting.entries import label
+from recbole_sancf.runs.training import FRAME
+from recbole_sancf.study.request import Request
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    series: str  # the name of the model in the table
+    dataset: str
+    own: Options  # the model must use each of these
+    shared: list[StrPath | Options]  # config files and flags, which may be meant for other models
+    frame: pd.DataFrame | None
+    space: Any
+    varied: Options = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return label(self.series, self.varied)
+
+    @cached_property
+    def config(self) -> RunConfig:
+        return self.configured({})
+
+    def configured(self, more: Options) -> RunConfig:
+        try:
+            return RunConfig(self.own | self.varied | more, self.shared)
+        except RunError as error:
+            raise RunError(f"{self.name}: {error}" if self.name else str(error)) from error
+
+    def uses(self, key: str, value: Any) -> bool:
+        unused = replace(self, shared=[*self.shared, {key: value}]).config.given.unused
+        return key.partition(".")[0] not in unused
+
+    def fixes(self, key: str) -> bool:
+        """Whether the study sets an option. A config file only gives a value to start from."""
+        layers = [self.own, self.varied, *(layer for layer in self.shared if isinstance(layer, dict))]
+        return any(f"{key}.".startswith(f"{given}.") for layer in layers for given in dotted(layer))
+
+
+def rows_of(request: Request) -> list[Row]:
+    """Checks every option of every row, so that a mistake costs no training."""
+    shared = [dict(layer) for layer in request.shared]
+    to_vary = {key: values for layer in shared for key, values in _take_vary(layer).items()}
+    space = [None, *(layer.pop("space") for layer in shared if "space" in layer)][-1]
+    rows: list[Row] = []
+    for (dataset, of_dataset), (model, of_model) in product(
+        _short_names(request.datasets).items() or [("", {})], request.models.items() or [("", {})]
+    ):
+        of_dataset, own = dict(of_dataset), dict(of_model)
+        frame = of_dataset["dataset"] if isinstance(of_dataset.get("dataset"), pd.DataFrame) else None
+        of_dataset |= {} if frame is None else {"dataset": FRAME}
+        files = [config_paths(options.pop("config_files", None)) for options in (of_dataset, own)]
+        layers = [*request.config_files, *shared, *files[0], of_dataset, *files[1]]
+        own_vary, own_space = _take_vary(own), own.pop("space", space)
+        row = Row(model, dataset, own, layers, frame, own_space)
+        row = replace(row, series=model or row.config["model"], dataset=dataset or row.config["dataset"])
+        usable = {
+            k: values for k, values in to_vary.items() if k not in dotted(own) and row.uses(k, values[0])
+        }
+        rows += _variants(row, usable | own_vary)
+
+    for key in to_vary:
+        if not any(key in row.varied for row in rows):
+            raise RunError(f"no model of this study can vary {key!r}")
+    for name in {key.partition(".")[0] for layer in shared for key in layer}:
+        if all(name in row.config.given.unused for row in rows):
+            raise RunError(f"no model of this study uses option {name!r}")
+    if any(row.config.world_size > 1 for row in rows):
+        raise RunError(
+            "a study shares the cores out between its runs: use --workers and --threads, not nproc"
+        )
+    if len({(row.dataset, row.name) for row in rows}) < len(rows):
+        raise RunError("two rows of the table would have the same name")
+    return rows
+
+
+def _short_names(datasets: dict[str, Options]) -> dict[str, Options]:
+    """A file is called by its name, where that is enough."""
+    short = {Path(name).name if own["dataset"] is name else name: own for name, own in datasets.items()}
+    return short if len(short) == len(datasets) and "" not in short else datasets
+
+
+def _take_vary(options: Options) -> dict[str, list[Any]]:
+    given = {key: options.pop(key) for key in list(options) if key.partition(".")[0] == "vary"}
+    if "vary" in given:
+        given["vary"] = typed("vary", given["vary"], {})
+    to_vary = {key.partition(".")[2]: typed("vary", values, []) for key, values in dotted(given).items()}
+    if not all(key and values for key, values in to_vary.items()):
+        raise RunError("vary needs an option and its values, as in --vary.n_layers=3,12")
+    return to_vary
+
+
+def _variants(row: Row, to_vary: dict[str, list[Any]]) -> Iterator[Row]:
+    for values in product(*to_vary.values()):
+        yield replace(row, varied=dict(zip(to_vary, values, strict=True)))
