@@ -19,7 +19,8 @@ def intervals(comparison: Comparison, *, paired: bool) -> Figure:
     names = list(comparison.rows)
     labels = [wrapped(name, 40) for name in names]
     height = 0.8 + len(names) * (0.1 + 0.14 * max(text.count("\n") + 1 for text in labels))
-    figure, axes = panels(len(comparison.columns), 2, (4.6, height), sharey=True)
+    across = _across(comparison)
+    figure, axes = panels(len(comparison.columns), across, (9.2 / across, height), sharey=True)
     keys = ["difference", "difference_low", "difference_high"] if paired else ["mean", "low", "high"]
     for axis, column in zip(axes, comparison.columns, strict=True):
         for name, row in comparison.column(column).iterrows():
@@ -34,6 +35,10 @@ def intervals(comparison: Comparison, *, paired: bool) -> Figure:
         axis.xaxis.set_major_locator(MaxNLocator(5))
         axis.grid()
     return figure
+
+
+def _across(comparison: Comparison) -> int:
+    return 2 if len(comparison.columns) % 3 else 3
 
 
 def learning_curves(comparison: Comparison) -> Figure:
@@ -80,7 +85,7 @@ def trend_data(comparison: Comparison) -> dict[str, pd.DataFrame]:
 
 
 def trend(comparison: Comparison, key: str, data: pd.DataFrame) -> Figure:
-    figure, axes = panels(len(comparison.columns), 3 if len(comparison.columns) == 3 else 2, (3.6, 2.9))
+    figure, axes = panels(len(comparison.columns), _across(comparison), (3.4, 2.9))
     values, series = sorted(set(data[key])), list(dict.fromkeys(data["series"]))
     bands = {}
     for axis, column in zip(axes, comparison.columns, strict=True):

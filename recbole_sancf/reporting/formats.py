@@ -57,7 +57,7 @@ def as_latex(table: Table) -> str:
 
     def cell(cell: Cell) -> str:
         text = ["{}", r"\textbf{{{}}}", r"\underline{{{}}}"][cell.place].format(_latex(cell.text))
-        spread = rf"{{\scriptsize$\,\pm${cell.spread}}}" if cell.spread else ""
+        spread = rf"{{\tiny$\,\pm${cell.spread}}}" if cell.spread else ""
         return text + spread + _latex(MARKS[cell.verdict])
 
     blocks = []
@@ -71,7 +71,9 @@ def as_latex(table: Table) -> str:
         head = [begin, r"\toprule", " & ".join(headings) + r" \\", r"\midrule"]
         blocks.append("\n".join([*head, *lines, r"\bottomrule", r"\end{tabular}"]))
     caption = _latex(" ".join([f"{table.title}.", *table.notes, "The best is bold, the second underlined."]))
-    begin = "\n".join([r"\begin{table}", r"\centering\small", rf"\caption{{{caption}}}"])
+    begin = "\n".join(
+        [r"\begin{table}", r"\centering\footnotesize\setlength{\tabcolsep}{3pt}", rf"\caption{{{caption}}}"]
+    )
     return "\n".join([begin, "\n\n\\medskip\n".join(blocks), r"\end{table}"])
 
 

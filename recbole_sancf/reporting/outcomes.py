@@ -28,8 +28,12 @@ class Outcome:
     rankings: dict[str, Scores] = field(default_factory=dict)  # "sampled" or "full", the run's own first
 
     @property
-    def seconds_per_epoch(self) -> float:
-        return median(self.result["seconds"]["epochs"])
+    def cost(self) -> dict[str, float]:
+        """Empty for a model such as EASE, which has a dummy parameter, and is fitted before any epoch."""
+        if self.result.get("parameters", 0) <= 1:
+            return {}
+        seconds = round(median(self.result["seconds"]["epochs"]), 3)
+        return {"seconds_per_epoch": seconds, "parameters": self.result["parameters"]}
 
 
 def test_mode(options: Options) -> str:

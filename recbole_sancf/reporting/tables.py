@@ -6,7 +6,6 @@ from typing import NamedTuple
 import pandas as pd
 
 from recbole_sancf.reporting.comparison import Column, Comparison, is_smaller_better
-from recbole_sancf.reporting.outcomes import Outcome
 
 _PLACES = 4
 
@@ -30,9 +29,9 @@ def main_table(comparison: Comparison) -> Table:
     rows = comparison.rows
     columns = {"Model": [Cell(name) for name in rows]}
     columns |= {comparison.heading(column): _scores(comparison, column) for column in comparison.columns}
-    finished = [[outcome for outcome in runs if outcome.result] for runs in rows.values()]
-    columns["s / epoch"] = [Cell(_seconds(runs)) for runs in finished]
-    columns["Parameters"] = [Cell(_count(runs[0].result["parameters"] if runs else 0)) for runs in finished]
+    costs = [[outcome.cost for outcome in runs if outcome.cost] for runs in rows.values()]
+    columns["s / epoch"] = [Cell(_seconds(runs) if runs else "-") for runs in costs]
+    columns["Parameters"] = [Cell(_count(runs[0]["parameters"]) if runs else "-") for runs in costs]
     if any(runs[0].entry.trials is not None for runs in rows.values()):
         columns["Trials"] = [Cell(str(runs[0].entry.trials or 0)) for runs in rows.values()]
     counts = [(sum(not outcome.error for outcome in runs), len(runs)) for runs in rows.values()]
@@ -43,7 +42,7 @@ def main_table(comparison: Comparison) -> Table:
         ]
 
     title = "; ".join([f"{comparison.dataset}", *(f"protocol {e}" for e in _evaluations(comparison))])
-    notes = _notes(comparison, counts[0][0] if is_even else None)
+    notes = _notes(comparison, {done for done, _ in counts if done})
     return Table(title, list(columns), [list(row) for row in zip(*columns.values(), strict=True)], notes)
 
 
@@ -68,17 +67,17 @@ def _scores(comparison: Comparison, column: Column) -> list[Cell]:
     return cells
 
 
-def _notes(comparison: Comparison, seeds: int | None) -> list[str]:
-    notes = [
-        "Test results of one seed."
-        if seeds == 1
-        else f"Test results: mean ± standard deviation over {seeds or 'the'} seeds."
-    ]
+def _notes(comparison: Comparison, seeds: set[int]) -> list[str]:
+    over = f"{max(seeds)} seeds" if len(seeds) == 1 else "the seeds"
+    spread = f": mean ± standard deviation over {over}" if seeds - {1} else " of one seed"
+    notes = [f"Test results{spread}."]
     reference = comparison.reference
     if not any(outcome.result for outcome in comparison.rows.get(reference, [])):
         notes.append(f"Nothing is tested, because the reference {reference} has no finished run.")
     elif len(comparison.rows) > 1:
-        seeding = "which cannot see the luck of one seed" if seeds == 1 else "allowing for the seeds' spread"
+        seeding = (
+            "which cannot see the luck of a single seed" if 1 in seeds else "allowing for the seeds' spread"
+        )
         notes.append(
             f"▲ better and ▼ worse than {reference}, at p < 0.05: a paired t-test over users, {seeding}, "
             "Holm-corrected within each column."
@@ -124,14 +123,10 @@ def _interval(low: float, high: float, sign: str = "") -> str:
     return "-" if pd.isna(low) else f"{_number(low, sign)} to {_number(high, sign)}"
 
 
-def _seconds(runs: list[Outcome]) -> str:
-    if not runs:
-        return "-"
-    seconds = mean(run.seconds_per_epoch for run in runs)
+def _seconds(costs: list[dict[str, float]]) -> str:
+    seconds = mean(cost["seconds_per_epoch"] for cost in costs)
     return f"{seconds:.{2 if seconds < 10 else 1}f}"
 
 
-def _count(parameters: int) -> str:
-    if parameters <= 1:  # RecBole gives an untrained model a dummy
-        return "-"
+def _count(parameters: float) -> str:
     return f"{parameters / 1e6:.2f}M" if parameters >= 1e6 else f"{parameters:,}"

@@ -49,8 +49,8 @@ def _result(outcome: Outcome, folder: Path) -> dict[str, Any]:
             row |= {
                 f"{ranking} {metric}" if number else metric: value for metric, value in scores.means.items()
             }
-        row |= {key: result[key] for key in ("best_valid_score", "best_epoch", "parameters")}
-        row |= {"epochs": len(result["history"]), "seconds_per_epoch": round(outcome.seconds_per_epoch, 3)}
+        row |= {key: result[key] for key in ("best_valid_score", "best_epoch")}
+        row |= {"epochs": len(result["history"]), **outcome.cost}
     options = entry.varied | entry.tuned
     return row | {
         "options": json.dumps(options) if options else None,

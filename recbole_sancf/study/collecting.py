@@ -66,7 +66,12 @@ def _placed(paths: list[Path], earlier: list[Entry]) -> list[Entry]:
         entries.append(
             Entry(own["model"], varied, datasets.get(_fingerprint(path), first), own["seed"], path)
         )
-    return entries
+    models = list(by_model)
+    return sorted(entries, key=lambda entry: (models.index(entry.series), _order(entry.varied), entry.seed))
+
+
+def _order(varied: Options) -> list[tuple[float, str]]:
+    return [(value, "") if isinstance(value, int | float) else (0, str(value)) for value in varied.values()]
 
 
 def _settings(options: Options) -> Options:
