@@ -2,6 +2,7 @@
 
 from recbole_sancf.bridge import registry, repairs
 from recbole_sancf.errors import RunError
+from recbole_sancf.evaluation.audit import audit
 from recbole_sancf.evaluation.metrics import PaperNDCG
 from recbole_sancf.models import CML, GMF, JRL, MLP, MODELS, NCF, ONCF, SANCF, DenseFM, TowerMLP
 from recbole_sancf.models.base import PairScorer
@@ -27,6 +28,7 @@ __all__ = [
     "TowerMLP",
     "Tuned",
     "__version__",
+    "audit",
     "compare",
     "load",
     "train",

@@ -4,6 +4,7 @@ import csv
 import io
 import shlex
 import sys
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +24,35 @@ def run_command(command: str, words: list[str], options: dict[str, Any]) -> None
         "train": _train,
         "evaluate": _evaluate,
         "recommend": _recommend,
+        "inspect": _inspect,
+        "audit": _audit,
         "compare": _compare,
         "tune": _tune,
     }
     if command not in commands:
         raise unknown("command", command, commands)
+    if isinstance(options.get("model"), str):
+        options["model"] = _model(options["model"])
+    if ".py:" in str(options.get("models")):
+        options["models"] = [_model(name.strip()) for name in options["models"].split(",")]
     commands[command](words, options)
+
+
+def _model(name: str) -> str | type:
+    """FILE.py:Class is a model of the user's own. Only a flag can name one, since this runs the file."""
+    stem, marker, attribute = name.rpartition(".py:")
+    if not marker:
+        return name
+    file = Path(f"{stem}.py").expanduser().resolve()
+    if not file.is_file():
+        raise RunError(f"there is no file {file}")
+    sys.path.insert(0, str(file.parent))
+    module = import_module(file.stem)
+    if Path(module.__file__ or "").resolve() != file:
+        raise RunError(f"{file.name} has the name of another Python module: rename it")
+    if not isinstance(model := getattr(module, attribute, None), type):
+        raise RunError(f"{file} has no class {attribute!r}")
+    return model
 
 
 def _train(words: list[str], options: dict[str, Any]) -> None:
@@ -40,9 +64,9 @@ def _train(words: list[str], options: dict[str, Any]) -> None:
 
 
 def _evaluate(words: list[str], options: dict[str, Any]) -> None:
-    output, devices = _take(options, "output"), _take(options, "gpu_id")
-    devices |= {key: options.pop(key) for key in ["use_gpu"] if key in options}
-    print(_table(load(_folder(words), **devices).evaluate(**output, **options), {}))
+    output, opening = _take(options, "output"), _take(options, "gpu_id")
+    opening |= {key: options.pop(key) for key in ["use_gpu", "model"] if key in options}
+    print(_table(load(_folder(words), **opening).evaluate(**output, **options), {}))
 
 
 def _recommend(words: list[str], options: dict[str, Any]) -> None:
@@ -55,6 +79,21 @@ def _recommend(words: list[str], options: dict[str, Any]) -> None:
     else:
         write_csv(run.recommendations(*choice), sys.stdout.buffer)
         sys.stdout.flush()
+
+
+def _inspect(words: list[str], options: dict[str, Any]) -> None:
+    own, folder = _take(options, "users", "items", "output_dir"), _folder(words)
+    ids = [_ids(own[key]) if key in own else None for key in ("users", "items")]
+    print(
+        *load(folder, **options).inspect(*ids).save(own.get("output_dir", Path(folder, "figures"))), sep="\n"
+    )
+
+
+def _audit(words: list[str], options: dict[str, Any]) -> None:
+    found = load(_folder(words), **options).audit()
+    print(found)
+    if not found.passed:
+        raise RunError("the audit failed")
 
 
 def _compare(words: list[str], options: dict[str, Any]) -> None:
@@ -96,8 +135,12 @@ def _users(options: dict[str, str]) -> list[str] | None:
             raise RunError(f"{file} is the users_file: choose another output")
         with explaining_faults(str(file)):
             text += "\n" + file.read_text("utf-8-sig")
+    return _ids(text)
+
+
+def _ids(text: str) -> list[str]:
     rows = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)
-    return [user for row in rows for user in row if user.strip()]
+    return [name for row in rows for name in row if name.strip()]
 
 
 def _folder(words: list[str]) -> str:

@@ -8,6 +8,7 @@ Trains and tests one model, and writes a run folder.
 
   --model         SANCF (default), MLP, TowerMLP, GMF, NCF, ONCF, JRL, CML, DenseFM,
                   or one of RecBole's: BPR, NeuMF, LightGCN, EASE, Pop, ...
+                  or your own, as FILE.py:Class
   --loss_type     for our models: BPR (default), log, squared, hinge, softmax or rank_hinge
   --dataset       a file: CSV, TSV, JSON lines, Parquet, MovieLens .dat or atomic, gzipped or not
                   or a name: ml-100k (default), yelp, yelp-2018, yahoo-r3, amazon-video-games, ...
@@ -49,6 +50,22 @@ Lists each user's best items among those that they do not have: user_id,rank,ite
   --users_file    a file with one id on each line
   --unknown       error (default), or popular: give unknown users the most popular items
   --output        a .csv, .csv.gz or .parquet file (default: CSV on standard output)
+""",
+    "inspect": """\
+usage: recbole-sancf inspect RUN_FOLDER [--key=value ...]
+
+Draws the attention between the layers of a SANCF, or their similarity in an MLP, and each layer's
+importance, as PNG and PDF with the data as CSV. Train with --record_importance to see it over epochs.
+
+  --users         ids, separated by commas (default: the first two)
+  --items         one for each user (default: their test items)
+  --output_dir    (default: figures/ in the run folder)
+""",
+    "audit": """\
+usage: recbole-sancf audit RUN_FOLDER [--model=FILE.py:Class]
+
+Checks that a pair's score does not change with the size, order or other rows of its batch, and that
+predict agrees with full_sort_predict. Exits with status 1 if not. --model gives a class of your own.
 """,
     "compare": """\
 usage: recbole-sancf compare --models=SANCF,BPR --datasets=ml-100k [--key=value ...]

@@ -1,3 +1,4 @@
+import os
 import sys
 import time
 import urllib.request
@@ -16,6 +17,10 @@ from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.data.loading import read_data
 from recbole_sancf.folder import RunFolder
 from recbole_sancf.training.protocols import new_trainer
+
+# The tests run in several processes, whose threads would only wait for each other.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, phases=[Phase.generate]

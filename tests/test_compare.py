@@ -152,8 +152,9 @@ epochs: 2
     again = recbole_sancf.compare("study.yaml", config_files="shared.yaml", epochs=1)
     assert (again.path, stamps(again)) == (study.path, stamps(study))
     own = {"models": "MF", "datasets": "tastes", "models.MF.embedding_size": "5", "output_dir": study.path}
+    (mine := study.path / "figures" / "ndcg-by-group.csv").touch()
     assert recbole_sancf.compare("study.yaml", **own).results["parameters"].tolist() == [2 * 161 * 5]
-    assert not list((study.path / "figures").iterdir())
+    assert list((study.path / "figures").iterdir()) == [mine]
 
 
 def test_a_dataframe_serves_as_data(compare):
@@ -209,20 +210,15 @@ def test_a_failed_run_is_marked_and_stops_no_other(tastes, capsys):
         ({"models": [{"model": "BPR"}]}, "is no name"),
         ({"n_layers": 3}, "no model of this study uses option 'n_layers'"),
         ({"vary.n_layers": "2,3"}, "can vary 'n_layers'"),
+        ({"models": "Pop,EASE", "vary.learning_rate": "0.1,0.2"}, "can vary 'learning_rate'"),
+        ({"models.BPR.topk": 5, "models.BPR.valid_metric": "Hit@5"}, "in common"),
         ({"vary": True}, "vary needs"),
         ({"vary.embedding_size": "4,0"}, "embedding_size must be"),
         ({"vary.embedding_size": "4,4"}, "same name"),
         ({"models.BPR.n_layers": 3}, "does not use option 'n_layers'"),
         ({"models.MLP.n_layers": 3}, "names none of the models"),
         ({"models.BPR.eval_seed": 3}, r"differ in eval_seed \(3 against 2020\)"),
-        (
-            {
-                "models.BPR.user_inter_num_interval": "[12,inf)",
-                "models.BPR.item_inter_num_interval": "[2,inf)",
-                "models.BPR.eval_args.order": "RO",
-            },
-            "eval_args.order",
-        ),
+        ({"models.BPR.eval_args.order": "RO"}, "eval_args.order"),
         ({"reference": "GFM"}, "nearest is 'GMF'"),
         ({"seeds": "1,1"}, "different seeds"),
         ({"seeds": 0}, "seeds must be"),
@@ -243,12 +239,30 @@ def test_a_row_written_twice_in_a_study_file_is_refused():
         recbole_sancf.compare("study.yaml")
 
 
-def test_the_users_own_files_are_not_overwritten(compare):
-    Path("study").mkdir()
+def test_the_users_own_files_are_not_overwritten(compare, tastes):
+    recbole_sancf.tune("EASE", **tastes, trials=1, output_dir="study")
     Path("study/results.csv").write_text("mine")
-    with pytest.raises(RunError, match=r"holds results\.csv, but no study"):
+    with pytest.raises(RunError, match=r"holds results\.csv, which no study wrote"):
         compare(models="Pop")
     assert Path("study/results.csv").read_text() == "mine"
+    compare(models="Pop", output_dir="a")
+    compare(models="EASE", output_dir="b")
+    with pytest.raises(RunError, match="b holds another study"):
+        recbole_sancf.compare("a", output_dir="b")
+
+
+def test_a_changed_knowledge_graph_is_not_reused(compare, tastes, tmp_path):
+    folder = shutil.copytree(tastes["data_path"], tmp_path / "data") / "tastes"
+    links = [f"i{n}\te{n}" for n in range(160)]
+    (folder / "tastes.link").write_text("\n".join(["item_id:token\tentity_id:token", *links]))
+    found = set()
+    for groups in (8, 7):
+        facts = [f"e{n}\tin\tg{n % groups}" for n in range(160)]
+        (folder / "tastes.kg").write_text(
+            "\n".join(["head_id:token\trelation_id:token\ttail_id:token", *facts])
+        )
+        found |= set(stamps(compare(models="CFKG", protocol="recbole", data_path=folder.parent)))
+    assert len(found) == 2
 
 
 def test_finished_runs_are_tabulated_without_training(train, monkeypatch):

@@ -52,7 +52,12 @@ def test_every_general_model_runs_under_every_protocol(train, model):
     if model == "NCL" and not find_spec("faiss"):
         pytest.skip("NCL needs faiss")
     options = FOR_SMALL_DATA.get(model, {})
-    sampled, full = (train(model, protocol=protocol, **options).test_result for protocol in ("paper", "full"))
+    runs = [train(model, protocol=protocol, **options) for protocol in ("paper", "full")]
+    sampled, full = (run.test_result for run in runs)
+    found = runs[0].audit()
+    assert (found.leaks, found.is_random, found.passed) == (False, model == "Random", model != "FISM"), str(
+        found
+    )
     stock = train(
         model, protocol="recbole", eval_args={"mode": {"valid": "uni20", "test": "full"}}, **options
     )

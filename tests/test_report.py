@@ -16,7 +16,7 @@ import recbole_sancf
 from recbole_sancf.reporting.formats import as_markdown
 from recbole_sancf.reporting.tables import Cell, Table
 
-NAMES = ["<script>alert(1)</script>", "=1+1", r"[a_b] & $x^2$ \z 5%", "_c_ | **d** #{~} --é"]
+NAMES = ["<script>alert(1)</script>", "=1+1", r"[a_b] & $x^2$ \z 5%", "_c_ | **d** #{~} --éβ"]
 
 
 class Page(HTMLParser):

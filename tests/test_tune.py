@@ -11,12 +11,13 @@ from recbole_sancf import RunError
 from recbole_sancf.defaults import PROPERTIES
 from recbole_sancf.models import MODELS
 from recbole_sancf.study import search
+from recbole_sancf.study import trials as trial_runs
 from recbole_sancf.study.request import Request
 from recbole_sancf.study.rows import rows_of
 from recbole_sancf.study.spaces import space_of, starting_point
 from recbole_sancf.training.trainers import RecordingTrainer
 from recbole_sancf_cli.main import main
-from tests.conftest import flags
+from tests.conftest import COUNTS, INPUTS, flags
 
 pytestmark = pytest.mark.usefixtures("quick_studies")
 
@@ -102,15 +103,41 @@ def test_a_budget_in_minutes_stops_a_trial_and_holds_across_commands(tune, monke
         clock[0] += 60
         return validate(trainer, *args)
 
-    monkeypatch.setattr(search, "monotonic", lambda: clock[0])
+    for module in (search, trial_runs):
+        monkeypatch.setattr(module, "monotonic", lambda: clock[0])
     monkeypatch.setattr(RecordingTrainer, "_valid_epoch", taking_a_minute)
     for _ in range(2):
-        assert tune(minutes=4.5, epochs=3, eval_step=1).trials["epochs"].tolist() == [3, 2]
+        table = tune(minutes=4.5, epochs=3, eval_step=1).trials
+        assert table[["state", "epochs"]].to_numpy().tolist() == [["complete", 3], ["cut short", 2]]
+    assert tune(trials=2, epochs=3, eval_step=1).trials["epochs"].tolist() == [3, 3]
+
+
+def test_the_same_command_tries_failed_trials_again(tune, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(RecordingTrainer, "_valid_epoch", None)
+        with pytest.raises(RunError, match="every trial failed"):
+            tune(trials=2)
+    assert tune(trials=2).trials.equals(tune(trials=2, output_dir="fresh").trials)
+
+
+def test_open_bounds_and_nested_options_in_a_space():
+    forms = {"dropout_prob": {"uniform": [0, 1]}, "train_neg_sample_args": {"sample_num": [1, 2]}}
+    assert list(space_of(row_for(model="MLP", space=forms))) == [
+        "dropout_prob",
+        "train_neg_sample_args.sample_num",
+    ]
+
+
+def test_a_tuned_file_never_overrides_the_studys_data_or_flags(tune, compare):
+    file = tune("EASE", trials=1, topk=3).config_file
+    study = compare(models={"EASE": {"config_files": file}}, datasets=INPUTS / "clean.csv", topk=10)
+    run = recbole_sancf.load(study.path / study.results["folder"][0])
+    assert (run.result["counts"], list(run.test_result)) == (COUNTS, ["hit@10", "ndcg@10"])
 
 
 def test_failed_trials_count_and_are_not_chosen(tune):
     tuned = tune("GMF", space={"learning_rate": [1e30, 0.01]})
-    assert (sorted(tuned.trials["state"]), tuned.best) == (["complete", "fail"], {"learning_rate": 0.01})
+    assert (sorted(tuned.trials["state"]), tuned.best) == (["complete", "failed"], {"learning_rate": 0.01})
     with pytest.raises(RunError, match=r"every trial failed.*lower learning_rate"):
         tune("GMF", space={"learning_rate": [1e30]})
 
@@ -160,7 +187,7 @@ def test_recboles_hyper_files_are_read(tune):
     [
         ({"space": {"eval_seed": [1, 2]}}, "eval_seed cannot be searched"),
         ({"space": {"learning_rat": [1, 2]}}, "nearest is 'learning_rate'"),
-        ({"space": {"learning_rate": {"uniform": [0, 1]}}}, "learning_rate must be a number above 0"),
+        ({"space": {"learning_rate": {"uniform": [-1, 1]}}}, "learning_rate must be a number above 0"),
         ({"space": {"learning_rate": {"log": [1]}}}, "the space of learning_rate must be"),
         ({"space": "bad.hyper"}, "cannot read 'learning_rate normal 0, 1'"),
         ({"space": "absent.hyper"}, "space must be a file"),

@@ -21,6 +21,7 @@ from recbole_sancf.models.base import PairScorer
 _RUN_DEFAULTS = {"model": "SANCF", "dataset": "ml-100k", "protocol": "paper", "output_dir": None}
 _PROTOCOL_FILES = {"paper": ["paper"], "full": ["paper", "full"], "recbole": []}
 SPLIT_PATHS = ("valid_path", "test_path", "negatives_path")
+WEIGHT_PATHS = ("mf_pretrain_path", "mlp_pretrain_path", "pretrain_path", "pre_model_path")
 TEAM_OPTIONS = ("nproc", "world_size", "ip", "port", "group_offset")
 # No property file lists these: ours, then RecBole's.
 _UNLISTED = dict.fromkeys(
@@ -82,7 +83,11 @@ class GivenOptions:
         dataset = str(self.data_file.absolute()) if self.data_file else self.run["dataset"]
         run = {"model": model.__name__, "dataset": dataset, "protocol": self.run["protocol"]}
         options = merge(run, *layers, run)
-        paths = {key: options[key] for key in ("data_path", *SPLIT_PATHS) if options.get(key)}
+        paths = {
+            key: options[key]
+            for key in ("data_path", *SPLIT_PATHS, *WEIGHT_PATHS)
+            if options.get(key) and options[key] != self.stored.get(key)
+        }
         return options | {key: str(Path(path).expanduser().absolute()) for key, path in paths.items()}
 
     def _read(self, options: Options, known: Options, model: type, shared: bool) -> list[Options]:

@@ -35,8 +35,8 @@ class Data:
     def digest(self) -> str:
         """The fingerprint, widened to every field that was read."""
         digest, train = hashlib.sha256(self.splits.fingerprint().encode()), self.splits.train
-        tables = [*(part.inter_feat for part in self.splits), train.user_feat, train.item_feat]
-        for table in filter(None, tables):
+        features = [getattr(train, name) for name in train.feat_name_list[1:]]
+        for table in [*(part.inter_feat for part in self.splits), *features]:
             for field in table:
                 digest.update(table[field].contiguous().numpy())
         return digest.hexdigest()

@@ -10,6 +10,7 @@ from recbole.model.abstract_recommender import GeneralRecommender
 
 from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.data.splits import Splits
+from recbole_sancf.evaluation.audit import refuse_leak
 from recbole_sancf.evaluation.candidates import Candidates
 from recbole_sancf.evaluation.ranking import rank
 from recbole_sancf.evaluation.scoring import Scorer, scoring
@@ -42,6 +43,10 @@ class HeldOut:
         config, device, needs = self.config, self.config["device"], Register(self.config).need
         scorer = Scorer(model, self.dataset, device, config["eval_batch_size"])
         k, seed = max(config["topk"]), config["eval_seed"]
+        if self.phase == "test":
+            refuse_leak(
+                scorer, self.splits.train, by_row=scorer.prefers_rows or self.candidates.sampled is None
+            )
         with scoring(scorer, seed):
             ranking = rank(
                 scorer, self.candidates, k, seed, rank_sums=needs("rec.meanrank"), progress=progress

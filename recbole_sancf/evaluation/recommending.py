@@ -1,6 +1,5 @@
 """Top-k lists with the user's own ids."""
 
-import unicodedata
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,6 +12,7 @@ from recbole_sancf.data.splits import Splits
 from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.ranking import best_unseen
 from recbole_sancf.evaluation.scoring import Scorer, scoring
+from recbole_sancf.tables.cells import as_id
 
 _ROWS_PER_PART = 2**16
 _SCORES_PER_PART = 2**24
@@ -24,13 +24,13 @@ class Recommender:
         self.scorer = Scorer(model, splits.train, config["device"], config["eval_batch_size"])
         ids = splits.ids()
         self.users, self.items = (pa.array(ids[side], pa.string()) for side in ("users", "items"))
-        self.rows = {_spelling(user): row for row, user in enumerate(ids["users"]) if row}
+        self.rows = {as_id(user): row for row, user in enumerate(ids["users"]) if row}
 
     def parts(self, users: list[str] | None, k: int, popular_for_unknown: bool) -> Iterator[pa.Table]:
         """Checks the users at once, and ranks as the parts are asked for."""
         if users is None:
             return self._parts(self.users[1:], np.arange(1, len(self.users)), k)
-        spellings = {_spelling(user): user for user in users}
+        spellings = {as_id(user): user for user in users}
         rows = np.array([self.rows.get(spelling, 0) for spelling in spellings], np.int64)
         names = pa.array(list(spellings.values()), pa.string())
         if (unknown := names.filter(rows == 0).to_pylist()) and not popular_for_unknown:
@@ -73,7 +73,3 @@ class Recommender:
             popular = 1 + np.argsort(-counts[1:], kind="stable")[:k]
             items[~is_known], scores[~is_known] = popular, counts[popular]
         return items, scores
-
-
-def _spelling(user: str) -> str:
-    return unicodedata.normalize("NFC", user.strip())

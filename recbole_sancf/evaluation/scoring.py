@@ -41,12 +41,17 @@ class Scorer:
 
     def rows(self, users: np.ndarray) -> Tensor:
         """The scores (users, items) of all items."""
-        n_items = self.dataset.item_num
         try:
-            scores = _floating(self.model.full_sort_predict(self._input({self.dataset.uid_field: users})))
+            return self.own_rows(users)
         except NotImplementedError:
-            scores = self.pairs(users.repeat(n_items), np.tile(np.arange(n_items), len(users)))
-        return scores.reshape(len(users), n_items)
+            n_items = self.dataset.item_num
+            return self.pairs(users.repeat(n_items), np.tile(np.arange(n_items), len(users))).view(
+                -1, n_items
+            )
+
+    def own_rows(self, users: np.ndarray) -> Tensor:
+        scores = self.model.full_sort_predict(self._input({self.dataset.uid_field: users}))
+        return _floating(scores).reshape(len(users), self.dataset.item_num)
 
     def _input(self, ids: dict[str, np.ndarray]) -> Interaction:
         tensors = {field: torch.as_tensor(values, dtype=torch.long) for field, values in ids.items()}

@@ -2,10 +2,13 @@
 
 import torch
 from recbole.config import Config
+from recbole.data.dataset import Dataset
 from torch import Tensor, nn
 
 from recbole_sancf.errors import RunError
 from recbole_sancf.models.base import PairScorer
+from recbole_sancf.nn.attention import layer_attention
+from recbole_sancf.nn.linear import constant_weights
 from recbole_sancf.nn.stack import LastLayerOutput, LayerStack
 
 _MAX_LAYER_WEIGHTS = 10**9  # with gradients and Adam's state, 16 GB
@@ -14,6 +17,7 @@ _STATES_IN_CACHE = 768 * 20 * 128  # numbers
 
 class MLP(PairScorer):
     has_hidden_layers = True
+    attends = False
     output_layer: type[nn.Module] = LastLayerOutput
 
     @classmethod
@@ -40,3 +44,19 @@ class MLP(PairScorer):
 
     def features(self, user: Tensor, item: Tensor) -> Tensor:
         return torch.cat([user, item, user * item] if self.hadamard_input else [user, item], dim=1)
+
+    @constant_weights()
+    def layer_attention(self, users: Tensor, items: Tensor) -> Tensor:
+        """SA-NCF's matrices A (pairs, layers, layers). This puts the model in evaluation mode."""
+        self.eval()
+        user, item = self.user_embedding(users.to(self.device)), self.item_embedding(items.to(self.device))
+        return layer_attention(self.hidden(self.features(user, item)))
+
+    @constant_weights()
+    def layer_importance(self, rows: Dataset) -> list[int]:
+        """For each layer j, the number of pairs in which it gets the most attention: sum_i A_ij."""
+        chunks = (rows.inter_feat[field].split(self.pairs_at_once) for field in (self.USER_ID, self.ITEM_ID))
+        firsts = [
+            self.layer_attention(*pairs).sum(dim=1).argmax(dim=1) for pairs in zip(*chunks, strict=True)
+        ]
+        return torch.cat(firsts).bincount(minlength=len(self.hidden.layers)).tolist()

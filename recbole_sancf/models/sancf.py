@@ -9,6 +9,7 @@ from recbole_sancf.nn.attention import AttentiveOutput
 class SANCF(MLP):
     """An MLP on [p; q] whose output layer also sees a self-attentive summary of all hidden layers."""
 
+    attends = True
     output: AttentiveOutput
     output_layer = AttentiveOutput
 

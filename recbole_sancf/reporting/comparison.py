@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from recbole.evaluator import metrics_dict
 
-from recbole_sancf.errors import RunError
 from recbole_sancf.reporting import statistics
 from recbole_sancf.reporting.outcomes import Outcome, Scores
 
@@ -29,9 +28,14 @@ class Comparison:
         self.evaluations = {r: scores.evaluation for o in self.finished for r, scores in o.rankings.items()}
         reported = [list(outcome.result["test_result"]) for outcome in self.finished]
         metrics = [m for m in (reported[0] if reported else []) if all(m in other for other in reported)]
-        if reported and not metrics:
-            raise RunError(f"the runs on {dataset} have no metric in common")
         self.columns: list[Column] = [(ranking, metric) for ranking in self.evaluations for metric in metrics]
+
+    @property
+    def without_users(self) -> list[str]:
+        """The metrics that are no mean over users."""
+        runs = [next(iter(outcome.rankings.values())) for outcome in self.finished]
+        metrics = dict.fromkeys(metric for _, metric in self.columns)
+        return [metric for metric in metrics if any(_sample([run], metric).users is None for run in runs)]
 
     def heading(self, column: Column) -> str:
         ranking, metric = column

@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib.style
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from recbole_sancf.files import replacing
+from recbole_sancf.tables.writing import write_frame
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
@@ -60,11 +62,12 @@ def as_data_url(figure: Figure) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
 
 
-def save(figure: Figure, folder: Path, name: str) -> list[Path]:
-    paths = [folder / f"{name}.{kind}" for kind in ("png", "pdf")]
-    for path in paths:
-        with replacing(path) as file:
-            figure.savefig(
-                file, format=path.suffix[1:], metadata={"CreationDate": None} if path is paths[1] else {}
-            )
+def save(figure: Figure, data: pd.DataFrame, folder: Path, name: str) -> list[Path]:
+    png, pdf, csv = paths = [folder / f"{name}.{kind}" for kind in ("png", "pdf", "csv")]
+    folder.mkdir(parents=True, exist_ok=True)
+    with replacing(png) as file:
+        figure.savefig(file, format="png")
+    with replacing(pdf) as file:
+        figure.savefig(file, format="pdf", metadata={"CreationDate": None})
+    write_frame(data, csv)
     return paths

@@ -12,13 +12,17 @@ def label(series: str, varied: Options) -> str:
     return " ".join((f"{series} ({settings})" if varied else series).split())
 
 
+def rounded(options: Options) -> str:
+    return ", ".join(f"{key}={f'{v:.3g}' if isinstance(v, float) else v}" for key, v in options.items())
+
+
 @dataclass
 class Entry:
     series: str  # the model's name, which rows that differ in `varied` share
     varied: Options
     dataset: str
     seed: int
-    folder: Path | None  # None if a search failed before it
+    folder: Path | None  # None until its search has succeeded
     error: str | None = None
     trials: int | None = None  # None in a study without searches
     tuned: Options = field(default_factory=dict)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 import yaml
@@ -35,6 +36,7 @@ def data_options(options: Options) -> Options:
 
 def refuse_differences(footings: Iterable[Footing]) -> None:
     firsts: dict[str, Footing] = {}
+    metrics: dict[str, set[tuple[str, int]]] = {}
     for other in footings:
         first = firsts.setdefault(other.table, other)
         a, b = dotted(data_options(first.options)), dotted(data_options(other.options))
@@ -51,6 +53,10 @@ def refuse_differences(footings: Iterable[Footing]) -> None:
             raise RunError(
                 f"{first.name} and {other.name} cannot share a table. They differ in {'; '.join(differences)}"
             )
+        reported = set(product(map(str.lower, other.options["metrics"]), other.options["topk"]))
+        metrics[other.table] = metrics.get(other.table, reported) & reported
+        if not metrics[other.table]:
+            raise RunError(f"{other.name} has no metrics and topk in common with the other rows")
 
 
 def _differences(a: Options, b: Options) -> list[str]:

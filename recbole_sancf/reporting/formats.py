@@ -8,6 +8,10 @@ from tabulate import tabulate
 from recbole_sancf.reporting.tables import Cell, Table
 
 MARKS = {"better": "▲", "worse": "▼", "": ""}
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho varsigma sigma "
+    "tau upsilon phi chi psi omega"
+)
 _LATEX = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
     **{char: f"{{{char}}}" for char in "[]*`"},  # these would join the line break or the sign before them
@@ -18,11 +22,15 @@ _LATEX = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     '"': r"\texttt{\char34}",
+    **{chr(0x3B1 + n): rf"$\{name}$" for n, name in enumerate(_GREEK.split()) if name != "omicron"},
+    "\u2113": r"$\ell$",
     "±": r"$\pm$",
     "▲": r"$\uparrow$",
     "▼": r"$\downarrow$",
 }
-_LATEX_COLUMNS = 4  # of numbers, which fit the width of a page
+# These fit the width of a page.
+_LATEX_COLUMNS = 4
+_LATEX_NAME_LENGTH = 22
 
 
 def as_text(table: Table) -> str:
@@ -57,6 +65,8 @@ def as_latex(table: Table) -> str:
 
     def cell(cell: Cell) -> str:
         text = ["{}", r"\textbf{{{}}}", r"\underline{{{}}}"][cell.place].format(_latex(cell.text))
+        if len(cell.text) > _LATEX_NAME_LENGTH:
+            text = rf"\parbox[t]{{12em}}{{\raggedright\hangindent=1em {text}\strut}}"
         spread = rf"{{\tiny$\,\pm${cell.spread}}}" if cell.spread else ""
         return text + spread + _latex(MARKS[cell.verdict])
 

@@ -32,9 +32,9 @@ def mean(sample: Sample) -> Estimate:
 def difference(sample: Sample, reference: Sample) -> Estimate:
     """With one seed each, this is `scipy.stats.ttest_rel` over the users."""
     if sample.users is None or reference.users is None:
-        if min(len(sample.seeds), len(reference.seeds)) < 2:
-            return _estimate(sample.seeds.mean() - reference.seeds.mean(), [])
-        return _estimate(sample.seeds.mean() - reference.seeds.mean(), [sample.seeds, reference.seeds])
+        seeds = [sample.seeds, reference.seeds]
+        is_testable = min(map(len, seeds)) > 1 and any(map(np.ptp, seeds))
+        return _estimate(seeds[0].mean() - seeds[1].mean(), seeds if is_testable else [])
     paired = (sample.users - reference.users).dropna()
     return _estimate(paired.mean(), [paired, sample.seeds, reference.seeds])
 

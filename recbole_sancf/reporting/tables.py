@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from recbole_sancf.reporting.comparison import Column, Comparison, is_smaller_better
+from recbole_sancf.reporting.comparison import Column, Comparison, is_smaller_better, metric_title
+from recbole_sancf.reporting.entries import rounded
 
 _PLACES = 4
 
@@ -82,6 +83,8 @@ def _notes(comparison: Comparison, seeds: set[int]) -> list[str]:
             f"▲ better and ▼ worse than {reference}, at p < 0.05: a paired t-test over users, {seeding}, "
             "Holm-corrected within each column."
         )
+        if pooled := ", ".join(map(metric_title, comparison.without_users)):
+            notes.append(f"Only the seeds are tested, by Welch's test, for {pooled}.")
     return notes
 
 
@@ -107,11 +110,8 @@ def interval_table(comparison: Comparison) -> Table:
 
 
 def tuned_table(comparison: Comparison) -> Table:
-    rows = []
-    for name, [first, *_] in comparison.rows.items():
-        values = {key: f"{v:.3g}" if isinstance(v, float) else v for key, v in first.entry.tuned.items()}
-        if values:
-            rows.append([Cell(name), Cell(", ".join(f"{key}={value}" for key, value in values.items()))])
+    entries = [runs[0].entry for runs in comparison.rows.values()]
+    rows = [[Cell(entry.name), Cell(rounded(entry.tuned))] for entry in entries if entry.tuned]
     return Table("Options chosen on validation data", ["Model", "Options"], rows, [], 2)
 
 

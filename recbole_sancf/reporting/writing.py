@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -13,13 +13,17 @@ from recbole_sancf.reporting.formats import as_latex, as_markdown, as_text, mark
 from recbole_sancf.reporting.outcomes import Outcome
 from recbole_sancf.tables.writing import write_frame
 
-OUTPUTS = ("results.csv", "summary.csv", "table.md", "table.tex", "report.html", "figures")
+OUTPUTS = ("results.csv", "summary.csv", "table.md", "table.tex", "report.html")
 
 
-def write_report(
-    outcomes: list[Outcome], reference: str, folder: Path
-) -> tuple[pd.DataFrame, pd.DataFrame, str]:
-    """Returns the results, the summary, and the tables as plain text."""
+class Report(NamedTuple):
+    results: pd.DataFrame
+    summary: pd.DataFrame
+    text: str
+    figures: list[Path]
+
+
+def write_report(outcomes: list[Outcome], reference: str, folder: Path) -> Report:
     comparisons = [
         Comparison(dataset, [outcome for outcome in outcomes if outcome.entry.dataset == dataset], reference)
         for dataset in dict.fromkeys(outcome.entry.dataset for outcome in outcomes)
@@ -36,8 +40,9 @@ def write_report(
     write_text(
         folder / "table.tex", "\n\n".join([r"% Needs \usepackage{booktabs}", *map(as_latex, main)]) + "\n"
     )
-    _write_figures_and_page(comparisons, folder)
-    return results, summary, "\n\n".join(map(as_text, main))
+    return Report(
+        results, summary, "\n\n".join(map(as_text, main)), _write_page_and_figures(comparisons, folder)
+    )
 
 
 def _result(outcome: Outcome, folder: Path) -> dict[str, Any]:
@@ -67,17 +72,14 @@ def _markdown(comparison: Comparison) -> str:
     return "\n\n".join([*parts, *(as_markdown(table, 3) for table in further if table.rows)])
 
 
-def _write_figures_and_page(comparisons: list[Comparison], folder: Path) -> None:
+def _write_page_and_figures(comparisons: list[Comparison], folder: Path) -> list[Path]:
     from recbole_sancf.reporting import drawing, figures, page  # matplotlib is slow to import
 
-    target = folder / "figures"
-    for stale in [path for kind in ("png", "pdf", "csv") for path in target.glob(f"*-by-*.{kind}")]:
-        stale.unlink()
+    target, paths = folder / "figures", []
     with drawing.styled():
         write_text(folder / "report.html", page.as_html(comparisons))
         for number, comparison in enumerate(comparisons, 1):
             for key, data in (figures.trend_data(comparison) if comparison.finished else {}).items():
                 name = f"{number}-{slug(comparison.dataset)}-by-{slug(key)}"
-                target.mkdir(exist_ok=True)
-                drawing.save(figures.trend(comparison, key, data), target, name)
-                write_frame(data, target / f"{name}.csv")
+                paths += drawing.save(figures.trend(comparison, key, data), data, target, name)
+    return paths

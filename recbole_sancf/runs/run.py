@@ -19,12 +19,14 @@ from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.data.loading import Data, describe_change, has_changed, stored_data
 from recbole_sancf.defaults import read_properties
 from recbole_sancf.errors import RunError
+from recbole_sancf.evaluation.audit import Audit, audit
 from recbole_sancf.evaluation.evaluator import HeldOut
 from recbole_sancf.evaluation.metrics import averages
 from recbole_sancf.evaluation.recommending import Recommender
 from recbole_sancf.files import StrPath
 from recbole_sancf.folder import RunFolder, read_tensors
 from recbole_sancf.runs import results
+from recbole_sancf.runs.inspecting import Inspection, inspect
 from recbole_sancf.runs.log import without_recbole_warnings
 from recbole_sancf.runs.reopening import CIRCUMSTANCES, reopened_config
 from recbole_sancf.tables.cells import as_text
@@ -33,12 +35,20 @@ from recbole_sancf.training.protocols import new_model, new_trainer
 from recbole_sancf.training.state import RandomState
 
 logger = logging.getLogger(__name__)
-Users = str | int | Iterable[str | int] | None
+Ids = str | int | Iterable[str | int] | None
 _SCORING = (*CIRCUMSTANCES, "eval_batch_size")
 _EVALUATION = (
     *(*_SCORING, "protocol", "eval_args", "eval_seed"),
     *("metrics", "topk", "valid_metric", "metric_decimal_place", "tail_ratio"),
 )
+
+
+def _names(ids: Ids) -> list[str] | None:
+    if ids is None:
+        return None
+    return [
+        as_text(name) for name in ([ids] if isinstance(ids, str) or not isinstance(ids, Iterable) else ids)
+    ]
 
 
 def load(path: StrPath, /, **options: Any) -> "Run":
@@ -89,27 +99,36 @@ class Run:
         state.load(self._checkpoint, config["device"])
         return state.model
 
-    def recommend(self, users: Users = None, k: int = 10, unknown: str = "error") -> pd.DataFrame:
+    def recommend(self, users: Ids = None, k: int = 10, unknown: str = "error") -> pd.DataFrame:
         """Each user's k best items among those that they do not have: user_id, rank, item_id and score."""
         return pa.concat_tables(self.recommendations(users, k, unknown)).to_pandas()
 
     def write_recommendations(
-        self, output: StrPath, users: Users = None, k: int = 10, unknown: str = "error"
+        self, output: StrPath, users: Ids = None, k: int = 10, unknown: str = "error"
     ) -> None:
         """The same, streamed to a CSV or Parquet file."""
         target = self._writable(output)
         write_table(self.recommendations(users, k, unknown), target)
 
-    def recommendations(self, users: Users = None, k: int = 10, unknown: str = "error") -> Iterator[pa.Table]:
+    def recommendations(self, users: Ids = None, k: int = 10, unknown: str = "error") -> Iterator[pa.Table]:
         """The same, as Arrow tables of a few users each."""
         if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
             raise RunError(f"k must be a whole number of at least 1, not {k!r}")
         if unknown not in ("error", "popular"):
             raise RunError(f"unknown must be error or popular, not {unknown!r}")
-        if users is not None:
-            users = [users] if isinstance(users, str) or not isinstance(users, Iterable) else users
-        names = None if users is None else [as_text(user) for user in users]
-        return self._recommender.parts(names, int(k), popular_for_unknown=unknown == "popular")
+        return self._recommender.parts(_names(users), int(k), popular_for_unknown=unknown == "popular")
+
+    def inspect(self, users: Ids = None, items: Ids = None) -> Inspection:
+        """The attention of these pairs, and the layers' importance. Items default to the test items."""
+        with self._opened({}, _SCORING) as (config, data):
+            return inspect(
+                self._model(config, data), data.splits, self._checkpoint, _names(users), _names(items)
+            )
+
+    def audit(self) -> Audit:
+        """Whether the stored model's scores depend on the batch."""
+        with self._opened({}, _SCORING) as (config, data):
+            return audit(self._model(config, data), data.splits.train, config["eval_batch_size"])
 
     def check(self) -> None:
         config = reopened_config(self._folder, self._options, may_change=_SCORING)

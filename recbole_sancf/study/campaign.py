@@ -51,6 +51,12 @@ class Campaign:
         if self.searches:
             from recbole_sancf.study.search import run_searches
 
+            waiting = [
+                Entry(row.series, row.varied, row.dataset, s, None)
+                for row in self.data
+                for s in self.data[row]
+            ]
+            self.folder.write(waiting, self.settings.of_the_table)
             run_searches(list(dict.fromkeys(self.searches.values())), scheduler)
         planned = [pair for row in self.data for pair in self._runs_of(row)]
         entries = [entry for entry, _ in planned]
@@ -78,23 +84,9 @@ class Campaign:
         for seed, data in self.data[row].items():
             name = f"{slug(config['model'])}-seed{seed}-{short_hash(settings | {'seed': seed}, data.digest)}"
             path = self.folder.runs / slug(row.dataset) / name
-            job = Job(
-                config.given.run["model"],
-                config.options | {"seed": seed},
-                data.file,
-                path,
-                self.folder.scratch,
-            )
-            entry = Entry(
-                row.series,
-                row.varied,
-                row.dataset,
-                seed,
-                None if error else path,
-                error,
-                self.trials.get(row),
-                tuned,
-            )
+            job = Job.of(config, data.file, path, self.folder.scratch, seed=seed)
+            entry = Entry(row.series, row.varied, row.dataset, seed, None if error else path)
+            entry.error, entry.trials, entry.tuned = error, self.trials.get(row), tuned
             runs.append((entry, None if error else job))
         return runs
 

@@ -11,6 +11,7 @@ from recbole_sancf.bridge.values import Options, dotted
 from recbole_sancf.errors import RunError
 from recbole_sancf.folder import RunFolder
 from recbole_sancf.reporting.entries import Entry
+from recbole_sancf.reporting.footing import Footing, refuse_differences
 from recbole_sancf.runs.reopening import CIRCUMSTANCES
 from recbole_sancf.study.folder import StudyFolder
 
@@ -33,12 +34,19 @@ def collect(paths: list[Path]) -> tuple[list[Entry], dict[str, Any]]:
             raise RunError(f"{path} holds no run")
     known = {entry.folder for entry in entries}
     entries += _placed([path for path in dict.fromkeys(loose) if path not in known], entries)
-
+    refuse_differences(filter(None, map(_footing, entries)))
     places: dict[str, Entry] = {}
     for entry in entries:
         if (other := places.setdefault(entry.title, entry)) is not entry:
             raise RunError(f"{other.folder} and {entry.folder} are both {entry.title}: leave one out")
     return entries, settings
+
+
+def _footing(entry: Entry) -> Footing | None:
+    if not entry.folder or not entry.is_finished:
+        return None
+    result = (run := RunFolder(entry.folder)).read_result()
+    return Footing(str(run.path), entry.dataset, run.read_options(), result["fingerprint"], result["counts"])
 
 
 def _is_trial(folder: Path) -> bool:

@@ -12,11 +12,9 @@ from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.defaults import PROPERTIES
 from recbole_sancf.errors import RunError, unknown
 from recbole_sancf.files import StrPath
-from recbole_sancf.folder import RunFolder
 from recbole_sancf.reporting.entries import Entry
-from recbole_sancf.reporting.footing import Footing, refuse_differences
 from recbole_sancf.reporting.outcomes import read_outcome
-from recbole_sancf.reporting.writing import write_report
+from recbole_sancf.reporting.writing import OUTPUTS, write_report
 from recbole_sancf.study.campaign import Campaign
 from recbole_sancf.study.collecting import collect
 from recbole_sancf.study.folder import StudyFolder
@@ -72,7 +70,7 @@ def compare(*sources: StrPath, **options: Any) -> Study:
     rows, settings = rows_of(request), request.settings
     _check_reference(settings, [row.name for row in rows])
     folder = folder_for(settings, rows, "study")
-    with working_in(folder, rows[0].config):
+    with working_in(folder, rows[0].config, OUTPUTS):
         campaign = Campaign(rows, settings, folder)
         logger.info(f"folder    {folder.given}")
         with scheduler_for(settings, rows[0].config, campaign.n_jobs, campaign.remaining) as scheduler:
@@ -86,7 +84,7 @@ def compare(*sources: StrPath, **options: Any) -> Study:
 def _find(source: StrPath) -> Path:
     shipped = {path.stem: path for path in (PROPERTIES / "study").glob("*.yaml")}
     path = Path(source).expanduser()
-    if str(source) in shipped and not path.is_file():
+    if str(source) in shipped and not (path.is_file() or StudyFolder(path).index_file.exists()):
         return shipped[str(source)]
     if not path.exists():
         raise RunError(f"there is no study file or folder {source} (shipped: {', '.join(sorted(shipped))})")
@@ -101,12 +99,14 @@ def _tabulate(paths: list[Path], options: dict[str, Any]) -> Study:
             raise RunError(f"finished runs are tabulated as they are, so {key} does not apply")
     settings = Settings.take(options)
     _check_reference(settings, [entry.name for entry in entries])
-    _refuse_mixtures(entries)
     is_study = len(paths) == 1 and StudyFolder(paths[0]).index_file.exists()
     fresh = Path("saved", f"study-{short_hash([entry.folder for entry in entries])}")
     folder = StudyFolder(Path(settings.output_dir or (paths[0] if is_study else fresh)))
+    own_runs = [e.folder for e in folder.read()[0] if e.folder and e.folder.is_relative_to(folder.path)]
+    if {run.resolve() for run in own_runs} - {entry.folder for entry in entries}:
+        raise RunError(f"{folder.given} holds another study: choose another output_dir")
     config = RunConfig(options)
-    with working_in(folder, config):
+    with working_in(folder, config, OUTPUTS):
         if settings.both_rankings:
             with scheduler_for(settings, config, len(entries), len(entries)) as scheduler:
                 rank_both_ways(entries, {}, folder, scheduler)
@@ -118,30 +118,13 @@ def _check_reference(settings: Settings, names: Iterable[str]) -> None:
         raise unknown("reference", settings.reference, names)
 
 
-def _refuse_mixtures(entries: list[Entry]) -> None:
-    footings = []
-    for entry in entries:
-        if entry.is_finished and entry.folder:
-            run = RunFolder(entry.folder)
-            result = run.read_result()
-            footings.append(
-                Footing(
-                    str(entry.folder),
-                    entry.dataset,
-                    run.read_options(),
-                    result["fingerprint"],
-                    result["counts"],
-                )
-            )
-    refuse_differences(footings)
-
-
 def _report(entries: list[Entry], settings: Settings, folder: StudyFolder) -> Study:
     folder.write(entries, settings.of_the_table)
     outcomes = [
         read_outcome(entry, ranking_file(entry, folder) if settings.both_rankings else None)
         for entry in entries
     ]
-    results, summary, text = write_report(outcomes, settings.reference or entries[0].name, folder.path)
+    report = write_report(outcomes, settings.reference or entries[0].name, folder.path)
+    folder.keep_figures(report.figures)
     failures = [f"{outcome.entry.title}: {outcome.error}" for outcome in outcomes if outcome.error]
-    return Study(folder.given, results, summary, failures, text)
+    return Study(folder.given, report.results, report.summary, failures, report.text)

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -12,8 +12,8 @@ import filelock
 
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import write_text
+from recbole_sancf.folder import read_json
 from recbole_sancf.reporting.entries import Entry
-from recbole_sancf.reporting.writing import OUTPUTS
 
 FORMAT_VERSION = 1
 
@@ -28,13 +28,12 @@ class StudyFolder:
         self.scratch = self.path / ".scratch"
 
     @contextmanager
-    def opened(self) -> Iterator[None]:
-        if self.index_file.exists():
-            self.read()
-        else:
-            for name in (*OUTPUTS, "best.yaml", "trials.csv", "config.yaml", self.scratch.name):
-                if (self.path / name).exists():
-                    raise RunError(f"{self.given} holds {name}, but no study: choose another output_dir")
+    def opened(self, outputs: Iterable[str]) -> Iterator[None]:
+        """`outputs` will be overwritten, so any that exist must be a study's own."""
+        names = {*outputs, self.scratch.name}
+        for name in sorted(names - set(self._index()["own"])):
+            if (self.path / name).exists():
+                raise RunError(f"{self.given} holds {name}, which no study wrote: choose another output_dir")
         self.path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.path / ".study.lock")
         try:
@@ -42,13 +41,10 @@ class StudyFolder:
         except filelock.Timeout as error:
             raise RunError(f"{self.given} is in use by another study") from error
         try:
-            if not self.index_file.exists():
-                self.write([], {})
+            self._update(own=sorted({*self._index()["own"], *names}))
             self.scratch.mkdir(exist_ok=True)
             yield
-            shutil.rmtree(
-                self.scratch, ignore_errors=True
-            )  # after an interruption, a cluster may still use it
+            shutil.rmtree(self.scratch, ignore_errors=True)  # after an interruption, a cluster may need it
         except KeyboardInterrupt as interruption:
             interruption.add_note("the same command continues the study")
             raise
@@ -59,21 +55,35 @@ class StudyFolder:
 
     def write(self, entries: list[Entry], settings: dict[str, Any]) -> None:
         """Runs inside the folder are named relative to it, so that it can move."""
-        runs = [asdict(entry) | {"folder": entry.folder_from(self.path)} for entry in entries]
-        index = {"format_version": FORMAT_VERSION, "settings": settings, "runs": runs}
-        write_text(self.index_file, json.dumps(index, indent=1))
+        self._update(
+            settings=settings, runs=[asdict(e) | {"folder": e.folder_from(self.path)} for e in entries]
+        )
 
     def read(self) -> tuple[list[Entry], dict[str, Any]]:
-        try:
-            index = json.loads(self.index_file.read_bytes())
-            version = index["format_version"]
-            if version == FORMAT_VERSION:
-                entries = [Entry(**run) for run in index["runs"]]
-                return [replace(e, folder=e.folder and self.path / e.folder) for e in entries], index[
-                    "settings"
-                ]
-        except (ValueError, LookupError, TypeError) as error:
-            raise RunError(f"{self.index_file} is damaged, or is not the index of a study") from error
-        raise RunError(
-            f"{self.index_file} has format {version}, and this release reads {FORMAT_VERSION}: upgrade it"
-        )
+        index = self._index()
+        entries = [Entry(**run) for run in index["runs"]]
+        return [replace(e, folder=e.folder and self.path / e.folder) for e in entries], index["settings"]
+
+    def keep_figures(self, paths: list[Path]) -> None:
+        """Removes those of an earlier table, which would mislead."""
+        names = [path.name for path in paths]
+        for stale in set(self._index()["figures"]) - set(names):
+            (self.path / "figures" / Path(stale).name).unlink(missing_ok=True)
+        self._update(figures=names)
+
+    def _index(self) -> dict[str, Any]:
+        empty = {"format_version": FORMAT_VERSION, "own": [], "figures": [], "settings": {}, "runs": []}
+        index = read_json(self.index_file) if self.index_file.exists() else empty
+        if (
+            isinstance(index, dict)
+            and (version := index.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION
+        ):
+            raise RunError(
+                f"{self.index_file} has format {version}, and this release reads {FORMAT_VERSION}: upgrade it"
+            )
+        if not isinstance(index, dict) or index.keys() != empty.keys():
+            raise RunError(f"{self.index_file} is damaged, or is not the index of a study")
+        return index
+
+    def _update(self, **changes: Any) -> None:
+        write_text(self.index_file, json.dumps(self._index() | changes, indent=1))

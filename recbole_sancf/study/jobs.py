@@ -30,6 +30,10 @@ class Job:
     folder: Path
     scratch: Path
 
+    @classmethod
+    def of(cls, config: RunConfig, data: Path | None, folder: Path, scratch: Path, **changes: int) -> "Job":
+        return cls(config.given.run["model"], config.options | changes, data, folder, scratch)
+
     @contextmanager
     def opened(self, gpu: str) -> Iterator[tuple[RunConfig, RunFolder]]:
         if not self.scratch.is_dir():

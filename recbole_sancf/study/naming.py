@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from recbole_sancf.bridge.config import RunConfig
-from recbole_sancf.bridge.options import SPLIT_PATHS
+from recbole_sancf.bridge.options import SPLIT_PATHS, WEIGHT_PATHS
 from recbole_sancf.bridge.values import Options
 from recbole_sancf.folder import RunFolder
 from recbole_sancf.runs.reopening import CIRCUMSTANCES
@@ -27,7 +27,7 @@ def essentials(config: RunConfig) -> Options:
     So a later release can add one, and still find the finished runs.
     """
     options = {key: value for key, value in config.options.items() if value and key not in _PLACES}
-    for key in [key for key in options if key.endswith(("pretrain_path", "pre_model_path"))]:
+    for key in options.keys() & WEIGHT_PATHS:
         path = Path(options[key])
         with (
             suppress(OSError),

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from recbole.utils import ModelType
+from recbole.utils.argument_list import training_arguments
 
 from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.bridge.values import Options, config_paths, dotted, typed
@@ -43,8 +45,9 @@ class Row:
             raise RunError(f"{self.name}: {error}" if self.name else str(error)) from error
 
     def uses(self, key: str, value: Any) -> bool:
-        unused = replace(self, shared=[*self.shared, {key: value}]).config.given.unused
-        return key.partition(".")[0] not in unused
+        name, config = key.partition(".")[0], replace(self, shared=[*self.shared, {key: value}]).config
+        is_untrained = config["MODEL_TYPE"] == ModelType.TRADITIONAL
+        return name not in config.given.unused and not (is_untrained and name in training_arguments)
 
     def fixes(self, key: str) -> bool:
         """Whether the study sets an option. A config file only gives a value to start from."""
@@ -65,7 +68,7 @@ def rows_of(request: Request) -> list[Row]:
         frame = of_dataset["dataset"] if isinstance(of_dataset.get("dataset"), pd.DataFrame) else None
         of_dataset |= {} if frame is None else {"dataset": FRAME}
         files = [config_paths(options.pop("config_files", None)) for options in (of_dataset, own)]
-        layers = [*request.config_files, *shared, *files[0], of_dataset, *files[1]]
+        layers = [*request.config_files, *files[0], *files[1], *shared, of_dataset]
         own_vary, own_space = _take_vary(own), own.pop("space", space)
         row = Row(model, dataset, own, layers, frame, own_space)
         row = replace(row, series=model or row.config["model"], dataset=dataset or row.config["dataset"])
@@ -91,7 +94,7 @@ def rows_of(request: Request) -> list[Row]:
 
 def _short_names(datasets: dict[str, Options]) -> dict[str, Options]:
     """A file is called by its name, where that is enough."""
-    short = {Path(name).name if own["dataset"] is name else name: own for name, own in datasets.items()}
+    short = {Path(name).name if str(own["dataset"]) == name else name: own for name, own in datasets.items()}
     return short if len(short) == len(datasets) and "" not in short else datasets
 
 

@@ -1,7 +1,7 @@
 """What `compare` and `tune` both set up: the folder, the log, the workers and the progress display."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,8 +26,8 @@ def folder_for(settings: Settings, rows: list[Row], kind: str) -> StudyFolder:
 
 
 @contextmanager
-def working_in(folder: StudyFolder, config: RunConfig) -> Iterator[None]:
-    with folder.opened(), run_log(folder.path / "study.log", config["state"] or "info"):
+def working_in(folder: StudyFolder, config: RunConfig, outputs: Iterable[str]) -> Iterator[None]:
+    with folder.opened(outputs), run_log(folder.path / "study.log", config["state"] or "info"):
         yield
 
 

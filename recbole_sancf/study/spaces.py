@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
-from recbole.utils import ModelType
-from recbole.utils.argument_list import evaluation_arguments, training_arguments
+from recbole.utils.argument_list import evaluation_arguments
 
 from recbole_sancf.bridge.values import Options, dotted, read_config_file, typed
 from recbole_sancf.defaults import PROPERTIES
@@ -19,22 +18,22 @@ from recbole_sancf.study.rows import Row
 from recbole_sancf.tables.opening import explaining_faults
 
 Space = dict[str, BaseDistribution]
+_LARGEST_GRID = 100_000
 _FORMS = "a list of choices, {uniform: [low, high]} with an optional step, or {log: [low, high]}"
 
 
 def space_of(row: Row) -> Space:
     """Without the options that the row fixes, or that its model does not use."""
     config, space = row.config, {}
-    for key, form in _forms(row).items():
+    for key, form in _flat(_forms(row)).items():
         name = key.partition(".")[0]
         if name in {*data_option_names(), *evaluation_arguments, *CIRCUMSTANCES, "seed", "model"}:
             raise RunError(
                 f"{key} cannot be searched: trials must differ in the model and its training alone"
             )
-        is_untrained = config.model_class.type == ModelType.TRADITIONAL and name in training_arguments
         distribution = _distribution(key, form, dotted(config.options).get(key))
         values = _extremes(distribution)
-        if not is_untrained and not row.fixes(key) and row.uses(key, values[0]):
+        if not row.fixes(key) and row.uses(key, values[0]):
             for value in values:
                 row.configured({key: value})
             space[key] = distribution
@@ -46,7 +45,9 @@ def grid_of(space: Space) -> dict[str, list[Any]] | None:
     lists = {
         key: list(form.choices) for key, form in space.items() if isinstance(form, CategoricalDistribution)
     }
-    return lists if len(lists) == len(space) else None
+    return (
+        lists if len(lists) == len(space) and math.prod(map(len, lists.values())) <= _LARGEST_GRID else None
+    )
 
 
 def starting_point(space: Space, options: Options) -> Options:
@@ -56,10 +57,21 @@ def starting_point(space: Space, options: Options) -> Options:
 
 
 def _holds(distribution: Any, value: Any) -> bool:
-    try:
-        return distribution._contains(distribution.to_internal_repr(value))
-    except (ValueError, TypeError):
+    if isinstance(distribution, CategoricalDistribution):
+        return value in distribution.choices
+    if not isinstance(value, int | float) or not distribution.low <= value <= distribution.high:
         return False
+    return not distribution.step or round((value - distribution.low) / distribution.step, 8).is_integer()
+
+
+def _flat(forms: Options) -> Options:
+    flat: Options = {}
+    for key, form in forms.items():
+        is_nested = (
+            isinstance(form, dict) and form and not {"log", "uniform", "step"} & set(form) and "." not in key
+        )
+        flat |= {f"{key}.{inner}": own for inner, own in form.items()} if is_nested else {key: form}
+    return flat
 
 
 def _forms(row: Row) -> Options:
@@ -129,5 +141,7 @@ def _choice(value: Any) -> Any:
 
 
 def _extremes(distribution: Any) -> list[Any]:
-    is_choice = isinstance(distribution, CategoricalDistribution)
-    return list(distribution.choices) if is_choice else [distribution.low, distribution.high]
+    if isinstance(distribution, CategoricalDistribution):
+        return list(distribution.choices)
+    low, high = distribution.low, distribution.high
+    return [low, high] if distribution.step else [math.nextafter(low, high), math.nextafter(high, low)]

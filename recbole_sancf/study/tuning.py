@@ -46,7 +46,7 @@ def tune(
     if others:
         raise RunError("tune takes one model and one dataset: for several, use compare with --trials")
     settings, folder = request.settings, folder_for(request.settings, [row], "search")
-    with working_in(folder, row.config):
+    with working_in(folder, row.config, ["best.yaml", "trials.csv"]):
         if not (search := searches_for([row], settings, folder, Preparer(folder.scratch)).get(row)):
             raise RunError(f"{row.name} has nothing to search: give a --space with options that it uses")
         logger.info(f"folder    {folder.given}")
@@ -54,7 +54,7 @@ def tune(
         with scheduler_for(settings, row.config, n_jobs, search.remaining()) as scheduler:
             scheduler.run(search.next_task)
         search.write(folder.path)
-        return Tuned(folder.given, search.best_options(), search.best().values[0], search.table())
+        return Tuned(folder.given, search.best_options(), search.best()[1], search.table())
 
 
 def searches_for(
@@ -72,4 +72,6 @@ def searches_for(
         search = Search(row, spaces[row], preparer.data(row, row.config), settings, folder)
         searches[row] = by_path.setdefault(search.path, search)
         logger.info(f"search    {row.name} on {row.dataset}: {', '.join(search.space)}")
+    if len(rows) > 1 and (idle := dict.fromkeys(row.name for row in rows if not spaces[row])):
+        logger.warning(f"nothing to search for {', '.join(idle)}")
     return searches

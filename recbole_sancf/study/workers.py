@@ -116,7 +116,9 @@ def _cluster(settings: Settings, gpus: list[str] | None) -> Iterator[Workers]:
                 raise RunError(f"lost the scheduler at {settings.scheduler}: the same command continues")
             return settings.workers or max(1, sum(max(1, n // threads) for n in client.nthreads().values()))
 
-        yield Workers(submit, capacity, f"{len(client.nthreads())} at {settings.scheduler} so far")
+        present = len(client.nthreads())
+        waiting = "" if present else ": waiting for one to join"
+        yield Workers(submit, capacity, f"{present} at {settings.scheduler}{waiting}")
 
 
 _starting = threading.Lock()

@@ -1,5 +1,6 @@
 """Turns a column's cells into ids or numbers."""
 
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -54,6 +55,11 @@ def cast_to_first(cells: pa.ChunkedArray, kinds: Iterable[pa.DataType]) -> pa.Ch
 def looks_rounded(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """Spreadsheets show a long number as 9.78001E+12, and save what they show."""
     return pc.match_substring_regex(text, r"^\d[.,]\d{1,5}[eE]\+(09|[1-9]\d)$")
+
+
+def as_id(value: object) -> str:
+    """The spelling under which an id that a user types is looked up."""
+    return unicodedata.normalize("NFC", as_text(value).strip())
 
 
 def as_text(value: object) -> str:

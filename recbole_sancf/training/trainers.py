@@ -142,6 +142,8 @@ class RecordingTrainer(Trainer):
         if not all(weights.isfinite().all() for weights in self.model.parameters()):
             raise self._diverged("a weight became NaN or infinite")
         self.history.append({"epoch": epoch_idx + 1, "seconds": seconds, "loss": loss})
+        if self.config["record_importance"]:
+            self.history[-1]["layer_importance"] = self.model.layer_importance(self.splits.train)
         logger.info(
             f"epoch {epoch_idx + 1:>3}  loss {loss:.{self.config['loss_decimal_place']}f}  {seconds:.1f} s"
         )

@@ -1,0 +1,114 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import recbole_sancf
+from experiments import withdrawn_result
+from recbole_sancf import GMF, RunError, audit
+from recbole_sancf.evaluation.evaluator import HeldOut
+from recbole_sancf_cli.main import main
+from tests.conftest import flags, trainer_for
+
+
+def audited(tastes, predict=None, full_sort_predict=None):
+    """Of a GMF whose scores, of a spread of about 1, pass through these functions."""
+    trainer = trainer_for({"model": "GMF", **tastes})
+    model = trainer.model
+    with torch.no_grad():
+        model.output.weight *= 60
+    for name, change in {"predict": predict, "full_sort_predict": full_sort_predict}.items():
+        if change:
+            own = getattr(model, name)
+            setattr(model, name, lambda batch, own=own, change=change: change(own(batch)))
+    return audit(model, trainer.splits.train)
+
+
+def failed(found):
+    return {(check.function, check.name) for check in found.checks if not check.passed}
+
+
+def noisy(scores):
+    return scores + 0.3 * torch.randn_like(scores)
+
+
+@pytest.mark.parametrize(
+    ("leak", "checks"),
+    [
+        (lambda s: s + 0.01 * np.log(len(s)), {"size"}),
+        (lambda s: s + 0.1 * (len(s) > 4000), {"size"}),
+        (lambda s: s + 0.1 * (torch.arange(len(s)) == 0), {"size", "order"}),
+        (lambda s: s - s.mean(), {"size", "neighbours"}),
+        (lambda s: s + 0.01 * s.roll(1), {"size", "order", "neighbours"}),
+    ],
+)
+def test_each_kind_of_leak_is_named(tastes, leak, checks):
+    found = audited(tastes, leak)
+    assert found.leaks
+    assert not found.is_random
+    assert {name for function, name in failed(found) if function == "predict"} >= checks
+    assert ("predict", "order") not in failed(found) or "order" in checks
+
+
+def test_a_leak_between_the_users_of_a_full_ranking(tastes):
+    found = audited(tastes, full_sort_predict=lambda s: s.view(-1, 161) - s.view(-1, 161).mean(dim=0))
+    assert ("full_sort_predict", "neighbours") in failed(found)
+
+
+def test_disagreement_fails_but_is_no_leak(tastes):
+    found = audited(tastes, full_sort_predict=torch.neg)
+    assert (found.passed, found.leaks, found.notes) == (False, False, [])
+    assert audited(tastes, predict=torch.sigmoid).notes == ["the two functions do rank alike"]
+
+
+@pytest.mark.parametrize("noise", [noisy, lambda s: s + torch.from_numpy(np.random.standard_t(3, len(s)))])
+def test_noise_is_told_apart_from_a_leak(tastes, noise):
+    found = audited(tastes, noise, noise)
+    assert (found.passed, found.is_random) == (True, True)
+    assert audited(tastes, lambda s: noise(s + 3 * s.roll(1))).leaks
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1, 1e6])
+def test_rounding_raises_no_alarm(tastes, scale):
+    def rounded(scores):
+        return scale * (scores + 100) * (1 + 2e-7 * (torch.arange(len(scores)) % 5))
+
+    assert audited(tastes, rounded, rounded).passed
+
+
+@pytest.mark.parametrize("protocol", ["paper", "full"])
+def test_the_withdrawn_model_never_reports_a_score(train, protocol):
+    with pytest.raises(RunError, match="the model leaks"):
+        train(
+            withdrawn_result.LeakingSANCF, n_layers=4, embedding_size=8, protocol=protocol, output_dir="run"
+        )
+    assert not Path("run/result.json").exists()
+    run = recbole_sancf.load("run", model=withdrawn_result.LeakingSANCF)
+    assert {name for _, name in failed(run.audit())} >= {"size", "order", "neighbours"}
+    with pytest.raises(RunError, match="the model leaks"):
+        run.evaluate()
+
+
+def test_the_command_audits_a_users_own_class(tastes, train, capsys, monkeypatch):
+    monkeypatch.syspath_prepend(".")  # so that the command's own entry is undone too
+    own = f"--model={shutil.copy(withdrawn_result.__file__, 'my_models.py')}:LeakingSANCF"
+    assert main([own, *flags(tastes), "--epochs=1", "--n_layers=3", "--output_dir=run"]) == 1
+    assert main(["audit", "run", own]) == 1
+    assert "FAILED" in capsys.readouterr().out
+    assert main(["audit", "run", "--model=my_models.py:Absent"]) == 1
+    assert main(["audit", str(train().path)]) == 0
+    assert "no leak" in capsys.readouterr().out
+
+
+def test_the_experiment_measures_a_sound_model_as_our_evaluator_does(train, tastes):
+    run = train(GMF, epochs=3, metrics="Hit,NDCG,PaperNDCG")
+    trainer = trainer_for({"model": "GMF", **tastes})
+    trainer.model.load_state_dict(torch.load(run.path / "checkpoint.pth")["state_dict"])
+    lists = withdrawn_result.candidate_lists(
+        HeldOut(trainer.config, trainer.splits, "test"), np.random.default_rng(0)
+    )
+    for shuffle in (False, True):
+        measured = withdrawn_result.measure(trainer.model, lists, shuffle)
+        assert measured == pytest.approx(list(run.test_result.values()), abs=1e-4)
