@@ -48,7 +48,7 @@ def _importance(found: "Inspection") -> tuple[Figure, pd.DataFrame]:
     data = _shares(found.importance[None]).drop(columns="epoch")
     figure, [axis] = panels(1, 1, (5.5, 3.2))
     axis.bar(data["layer"], data["share"], color=COLOURS[0])
-    axis.set(xlabel="Most important layer", ylabel="Training pairs")
+    axis.set(xlabel="Most important layer", ylabel="Training pairs", xlim=(0.4, len(data) + 0.6))
     axis.set_title(wrapped(f"{found.title}, epoch {found.best_epoch}", 65))
     axis.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axis.yaxis.set_major_formatter(PercentFormatter(1))
