@@ -4,7 +4,6 @@ import csv
 import io
 import shlex
 import sys
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from recbole_sancf.study.comparing import compare
 from recbole_sancf.study.tuning import tune
 from recbole_sancf.tables.opening import explaining_faults
 from recbole_sancf.tables.writing import write_csv
+from recbole_sancf_cli.own_models import with_own_models
 
 
 def run_command(command: str, words: list[str], options: dict[str, Any]) -> None:
@@ -31,28 +31,7 @@ def run_command(command: str, words: list[str], options: dict[str, Any]) -> None
     }
     if command not in commands:
         raise unknown("command", command, commands)
-    if isinstance(options.get("model"), str):
-        options["model"] = _model(options["model"])
-    if ".py:" in str(options.get("models")):
-        options["models"] = [_model(name.strip()) for name in options["models"].split(",")]
-    commands[command](words, options)
-
-
-def _model(name: str) -> str | type:
-    """FILE.py:Class is a model of the user's own. Only a flag can name one, since this runs the file."""
-    stem, marker, attribute = name.rpartition(".py:")
-    if not marker:
-        return name
-    file = Path(f"{stem}.py").expanduser().resolve()
-    if not file.is_file():
-        raise RunError(f"there is no file {file}")
-    sys.path.insert(0, str(file.parent))
-    module = import_module(file.stem)
-    if Path(module.__file__ or "").resolve() != file:
-        raise RunError(f"{file.name} has the name of another Python module: rename it")
-    if not isinstance(model := getattr(module, attribute, None), type):
-        raise RunError(f"{file} has no class {attribute!r}")
-    return model
+    commands[command](words, with_own_models(options))
 
 
 def _train(words: list[str], options: dict[str, Any]) -> None:
@@ -110,7 +89,8 @@ def _tune(words: list[str], options: dict[str, Any]) -> None:
     scores = tuned.trials.columns[2]
     table = tabulate(tuned.best.items(), ["option", "best value"], disable_numparse=True)
     print(f"\n{table}\n\n{scores} {tuned.score}, the best of {len(tuned.trials)} trials")
-    print(f"train it with: recbole-sancf train --config_files={shlex.quote(str(tuned.config_file))}")
+    own = f" --model=FILE.py:{model.__name__}" if isinstance(model := options.get("model"), type) else ""
+    print(f"train it with: recbole-sancf train --config_files={shlex.quote(str(tuned.config_file))}{own}")
 
 
 def _refuse(words: list[str]) -> None:

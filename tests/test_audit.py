@@ -27,7 +27,7 @@ def audited(tastes, predict=None, full_sort_predict=None):
 
 
 def failed(found):
-    return {(check.function, check.name) for check in found.checks if not check.passed}
+    return {(check.function, check.name) for check in found.checks if check.result != "ok"}
 
 
 def noisy(scores):
@@ -67,7 +67,47 @@ def test_disagreement_fails_but_is_no_leak(tastes):
 def test_noise_is_told_apart_from_a_leak(tastes, noise):
     found = audited(tastes, noise, noise)
     assert (found.passed, found.is_random) == (True, True)
-    assert audited(tastes, lambda s: noise(s + 3 * s.roll(1))).leaks
+    assert audited(tastes, lambda s: noise(s + s.roll(1))).leaks
+
+
+@pytest.mark.parametrize("share", [0.001, 0.01, 0.1])
+def test_rare_noise_raises_no_alarm(tastes, share):
+    def exploring(scores):
+        return torch.where(torch.rand_like(scores) < share, 9 * torch.rand_like(scores), scores)
+
+    assert audited(tastes, exploring, exploring).passed
+
+
+@pytest.mark.parametrize(
+    "disguise",
+    [
+        lambda s, own: s.masked_fill(own > 1, -1e9),
+        lambda s, own: s.masked_fill(own > 1, -torch.inf),
+        lambda s, own: 1e-9 * s,
+        lambda s, own: torch.sigmoid(s - 20),
+        lambda s, own: torch.nn.functional.dropout(s, 0.5),
+    ],
+)
+def test_no_mask_scale_or_dropout_hides_a_leak(tastes, disguise):
+    assert audited(tastes, lambda s: disguise(s + s.roll(1), s)).leaks
+    assert not audited(tastes, lambda s: disguise(s, s)).leaks
+
+
+def test_what_is_carried_over_from_the_batch_before_is_a_leak(tastes):
+    last = [0]
+
+    def remembering(scores):
+        before, last[0] = last[0], scores.mean()
+        return scores + before
+
+    assert audited(tastes, remembering).leaks
+
+
+@pytest.mark.parametrize("fault", [lambda s: s.squeeze()[:], lambda s: s * torch.nan])
+def test_a_model_that_cannot_be_checked_does_not_pass(tastes, fault):
+    found = audited(tastes, fault)
+    assert (found.passed, found.leaks) == (False, False)
+    assert "predict fails in the check" in str(found)
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1, 1e6])
@@ -96,10 +136,29 @@ def test_the_command_audits_a_users_own_class(tastes, train, capsys, monkeypatch
     own = f"--model={shutil.copy(withdrawn_result.__file__, 'my_models.py')}:LeakingSANCF"
     assert main([own, *flags(tastes), "--epochs=1", "--n_layers=3", "--output_dir=run"]) == 1
     assert main(["audit", "run", own]) == 1
-    assert "FAILED" in capsys.readouterr().out
+    assert "LEAKS" in capsys.readouterr().out
+    assert main(["audit", "run"]) == 1
+    assert "--model=FILE.py:LeakingSANCF" in capsys.readouterr().err
     assert main(["audit", "run", "--model=my_models.py:Absent"]) == 1
     assert main(["audit", str(train().path)]) == 0
     assert "no leak" in capsys.readouterr().out
+
+
+def test_a_users_class_is_never_taken_for_its_namesake(train):
+    own = type("GMF", (GMF,), {"__module__": "mine"})
+    run = train(own)
+    for reopen in (recbole_sancf.load, lambda path: recbole_sancf.train(config_files=path / "config.yaml")):
+        with pytest.raises(RunError, match="a class of your own"):
+            reopen(run.path)
+    with pytest.raises(RunError, match="cannot change"):
+        recbole_sancf.load(run.path, model="GMF")
+    assert recbole_sancf.load(run.path, model=own).audit().passed
+
+
+@pytest.mark.usefixtures("quick_studies")
+def test_a_leaking_model_wins_no_search(tastes):
+    with pytest.raises(RunError, match="the model leaks"):
+        recbole_sancf.tune(withdrawn_result.LeakingSANCF, **tastes, n_layers=3, epochs=1, trials=1)
 
 
 def test_the_experiment_measures_a_sound_model_as_our_evaluator_does(train, tastes):

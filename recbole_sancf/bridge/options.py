@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 from recbole.model.abstract_recommender import AbstractRecommender
 
-from recbole_sancf.bridge.registry import RECBOLE_PROPERTIES
+from recbole_sancf.bridge.registry import RECBOLE_PROPERTIES, stored_name
 from recbole_sancf.bridge.rules import check
 from recbole_sancf.bridge.values import Options, merge, nested, read_config_file, typed
 from recbole_sancf.defaults import PROPERTIES, dataset_preset, model_defaults, read_properties
@@ -81,7 +81,7 @@ class GivenOptions:
                 raise RunError(f"{origin}{error}") from error
         layers += self._read(self.flags, known, model, shared=False)
         dataset = str(self.data_file.absolute()) if self.data_file else self.run["dataset"]
-        run = {"model": model.__name__, "dataset": dataset, "protocol": self.run["protocol"]}
+        run = {"model": stored_name(model), "dataset": dataset, "protocol": self.run["protocol"]}
         options = merge(run, *layers, run)
         paths = {
             key: options[key]

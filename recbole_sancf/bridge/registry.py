@@ -19,6 +19,7 @@ from recbole_sancf.nn.stack import LastLayerOutput, LayerStack
 from recbole_sancf.nn.tower import Dense
 
 RECBOLE_PROPERTIES = Path(recbole.__file__).parent / "properties"
+_OWN = " (own class)"
 _TREE_MODELS = {"lightgbm", "xgboost"}
 
 
@@ -38,7 +39,21 @@ def register(models: Iterable[type], metrics: Iterable[Any]) -> None:
     flop_counters.update(dict.fromkeys([Dense, LastLayerOutput], flop_counters[torch.nn.Linear]))
 
 
+def is_users_own(cls: type) -> bool:
+    return cls.__module__.partition(".")[0] not in ("recbole", "recbole_sancf", "torch", "builtins")
+
+
+def stored_name(model: type) -> str:
+    """A user's edited copy of BPR must never be taken for RecBole's."""
+    return model.__name__ + (_OWN if is_users_own(model) else "")
+
+
 def find_model(name: str) -> type:
+    if name.endswith((_OWN, ".py")) or ".py:" in name:
+        flag = f"--model=FILE.py:{name.removesuffix(_OWN) if name.endswith(_OWN) else 'Class'}"
+        raise RunError(
+            f"the model is a class of your own: give it as the flag {flag}, or as model= in Python"
+        )
     general = {key for key, value in vars(general_recommender).items() if isinstance(value, type)}
     known = general | {path.stem for path in (RECBOLE_PROPERTIES / "model").glob("*.yaml")}
     if name.lower() in _TREE_MODELS:

@@ -1,65 +1,58 @@
 """Checks that a pair's score depends on that pair alone, and not on the batch around it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
 from recbole.data.dataset import Dataset
 from recbole.model.abstract_recommender import GeneralRecommender
 from tabulate import tabulate
-from torch import Tensor
 
 from recbole_sancf.errors import RunError
+from recbole_sancf.evaluation.probing import Probe
 from recbole_sancf.evaluation.scoring import Scorer, scoring
 
 _ITEMS_PER_USER = 16
-_REPEATS_IF_RANDOM = 8
-_NOISE_MARGIN = 3
-_AGREEMENT = "agreement with predict"
 
 
 class Check(NamedTuple):
     function: str
     name: str
-    change: float  # the largest; for a random model, the root mean square
-    tolerance: float
-
-    @property
-    def passed(self) -> bool:
-        return self.change <= self.tolerance
+    change: float | None  # the largest
+    result: Literal["ok", "LEAKS", "DIFFERS", "FAILS"]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Audit:
-    checks: list[Check]
-    is_random: bool
-    notes: list[str]
+    checks: list[Check] = field(default_factory=list)
+    is_random: bool = False
+    notes: list[str] = field(default_factory=list)
 
     @property
     def passed(self) -> bool:
-        return all(check.passed for check in self.checks)
+        return all(check.result == "ok" for check in self.checks)
 
     @property
     def leaks(self) -> bool:
-        return any(not check.passed for check in self.checks if check.name != _AGREEMENT)
+        return any(check.result == "LEAKS" for check in self.checks)
 
     @property
     def verdict(self) -> str:
-        if self.leaks:
-            names = dict.fromkeys(c.name for c in self.checks if not c.passed and c.name != _AGREEMENT)
+        if names := dict.fromkeys(check.name for check in self.checks if check.result == "LEAKS"):
             return f"the model leaks: a pair's score changes with the batch's {', '.join(names)}"
+        if any(check.result == "FAILS" for check in self.checks):
+            return "the model could not be checked in full"
         if not self.passed:
             return "no leak, but predict and full_sort_predict give different scores"
         if self.is_random:
-            return "the model scores at random, but no leak shows above its noise"
+            return "no leak shows, but the model scores at random: is dropout left on?"
         return "no leak: each score depends on its own pair alone"
 
     def __str__(self) -> str:
-        rows = [(*check, "ok" if check.passed else "FAILED") for check in self.checks]
-        table = tabulate(rows, ["function", "check", "change", "tolerance", ""], floatfmt=".1e")
+        table = tabulate(self.checks, ["function", "check", "largest change", ""], floatfmt=".1e")
         return "\n".join([table, "", *self.notes, self.verdict])
 
 
@@ -67,30 +60,41 @@ def audit(model: GeneralRecommender, dataset: Dataset, batch_size: int = 4096) -
     """Any general recommender, with the data that it was built on. It is left in evaluation mode."""
     if not isinstance(model, GeneralRecommender):
         raise RunError(f"audit checks general recommenders, and {type(model).__name__} is none")
-    scorer = Scorer(model, dataset, model.device, batch_size)
+    scorer, found = Scorer(model, dataset, model.device, batch_size), Audit()
     users, items = _sample(dataset, n_users=32)
+    by_pair = by_row = None
     with _exactly(scorer):
-        by_pair = _Probe.of_pairs(scorer, users, items)
-        checks = by_pair.checks(thorough=True, largest=0 if scorer.prefers_rows else batch_size)
-        try:
-            by_row = _Probe.of_rows(scorer, users[:16], fall_back=False)
-        except NotImplementedError:
-            return Audit(checks, by_pair.is_random, ["the model has no full_sort_predict"])
-        checks += by_row.checks(thorough=True)
-        agreement, notes = _agreement(by_pair, by_row, items)
-    return Audit([*checks, agreement], by_pair.is_random or by_row.is_random, notes)
+        with _reporting(found, "predict", "scoring"):
+            by_pair = _pair_probe(scorer, users, items)
+            _check(
+                found,
+                "predict",
+                by_pair,
+                _many_batches(by_pair.own, 0 if scorer.prefers_rows else batch_size),
+            )
+        with _reporting(found, "full_sort_predict", "scoring"):
+            by_row = Probe(lambda batch: scorer.own_rows(users[batch])[:, 1:], 16)
+            _check(found, "full_sort_predict", by_row, _many_batches(by_row.own, 0))
+        if by_pair and by_row:
+            _check_agreement(found, by_pair, by_row, items)
+    if not found.checks:
+        raise RunError(f"{type(model).__name__} has neither predict nor full_sort_predict")
+    return found
 
 
 def refuse_leak(scorer: Scorer, dataset: Dataset, *, by_row: bool) -> None:
     """The quick form, on the function that an evaluation is about to use."""
-    users, items = _sample(dataset, n_users=8)
+    (users, items), found = _sample(dataset, n_users=8), Audit()
     with _exactly(scorer):
         probe = (
-            _Probe.of_rows(scorer, users, fall_back=True) if by_row else _Probe.of_pairs(scorer, users, items)
+            Probe(lambda batch: scorer.rows(users[batch])[:, 1:], 8)
+            if by_row
+            else _pair_probe(scorer, users, items)
         )
-        found = Audit(probe.checks(thorough=False), probe.is_random, [])
+        if probe.is_finite:  # or else the ranking says what is wrong
+            _check(found, "", probe, _few_batches(probe.own))
     if found.leaks:
-        raise RunError(f"{found.verdict}, so its test score would mean nothing: see recbole-sancf audit")
+        raise RunError(f"{found.verdict}, so its score would mean nothing: see recbole-sancf audit --help")
 
 
 def _sample(dataset: Dataset, n_users: int) -> tuple[np.ndarray, np.ndarray]:
@@ -98,6 +102,69 @@ def _sample(dataset: Dataset, n_users: int) -> tuple[np.ndarray, np.ndarray]:
     rng, rows = np.random.default_rng(0), dataset.inter_feat
     users = rng.choice(rows[dataset.uid_field].numpy(), n_users)
     return users, rng.choice(rows[dataset.iid_field].numpy(), (n_users, _ITEMS_PER_USER))
+
+
+def _pair_probe(scorer: Scorer, users: np.ndarray, items: np.ndarray) -> Probe:
+    users, items = users.repeat(_ITEMS_PER_USER), items.ravel()
+    return Probe(lambda batch: scorer.pairs(users[batch], items[batch]), len(users))
+
+
+def _few_batches(own: np.ndarray) -> dict[str, list[np.ndarray]]:
+    among_others = np.where(own % 2, own + len(own), own)
+    return {"size": [own[: len(own) // 2]], "order": [np.roll(own, 1)], "neighbours": [among_others]}
+
+
+def _many_batches(own: np.ndarray, largest: int) -> dict[str, list[np.ndarray]]:
+    batches, n = _few_batches(own), len(own)
+    batches["size"] += [np.arange(max(largest, 2 * n)) % (2 * n), own[:3], *own[:3, None]]
+    batches["order"] += [own[::-1], np.random.default_rng(0).permutation(own)]
+    batches["neighbours"] += [np.where(own % 2, own, own + n), own // 2 * 2]
+    return batches
+
+
+def _check(found: Audit, function: str, probe: Probe, batches: dict[str, list[np.ndarray]]) -> None:
+    if not probe.is_finite:
+        raise ValueError("no score is finite")
+    for name, some in batches.items():
+        with _reporting(found, function, name):
+            largest, leaks = 0.0, False
+            for batch in some:
+                change, leaks = probe.compare(batch)
+                largest = max(largest, float(change))
+                if leaks:
+                    break
+            found.checks.append(Check(function, name, largest, "LEAKS" if leaks else "ok"))
+    found.is_random |= probe.is_random
+    if not np.ptp(probe.base):
+        found.notes.append(f"{function} gives every pair the same score, which could hide a leak")
+
+
+def _check_agreement(found: Audit, by_pair: Probe, by_row: Probe, items: np.ndarray) -> None:
+    users = by_row.own[:, None]
+    pairs, cells = users * _ITEMS_PER_USER + np.arange(_ITEMS_PER_USER), items[by_row.own] - 1
+    from_pairs, from_rows, rounding = by_pair.base[pairs], by_row.base[users, cells], by_pair.rounding[pairs]
+    changes = np.abs(from_pairs - from_rows)
+    differs = (changes > rounding).any() and all(
+        by_pair.stand_apart(by_pair.draws()[:, pairs], by_row.draws()[:, users, cells], rounding)
+        for _ in range(2 if found.is_random else 0)
+    )
+    found.checks.append(
+        Check("full_sort_predict", "agreement with predict", changes.max(), "DIFFERS" if differs else "ok")
+    )
+    in_row_order = np.take_along_axis(from_pairs, from_rows.argsort(axis=1), axis=1)
+    if differs and np.ptp(from_pairs) and np.diff(in_row_order).min() > -1e-6 * np.abs(from_pairs).max():
+        found.notes.append("the two functions do rank alike")
+
+
+@contextmanager
+def _reporting(found: Audit, function: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except NotImplementedError:
+        found.notes.append(f"the model has no {function}")
+    except Exception as error:  # the model's own
+        found.checks.append(Check(function, name, None, "FAILS"))
+        found.notes.append(f"{function} fails in the check of {name}: {type(error).__name__}: {error}")
 
 
 @contextmanager
@@ -113,62 +180,3 @@ def _exactly(scorer: Scorer) -> Iterator[None]:
         torch.set_float32_matmul_precision(precision)
         torch.backends.cudnn.allow_tf32 = allowed
         np.random.set_state(state)
-
-
-class _Probe:
-    """Scores the first half of some inputs in one batch, and then again in other batches."""
-
-    def __init__(self, function: str, score: Callable[[np.ndarray], Tensor], n_inputs: int) -> None:
-        self.function, self._score, self.n = function, score, n_inputs // 2
-        self.own, self.repeats = np.arange(self.n), 1
-        self.base = self.scores(self.own)
-        # Float32 rounding grows with the scores' size. A thousandth of their spread hardly moves a rank.
-        self.rounding = 1e-3 * self.base.std() + 1e-5 * np.abs(self.base).max() + 1e-6
-        self.is_random = bool(np.abs(self.scores(self.own) - self.base).max() > self.rounding)
-        self.noise = 0.0  # of a mean over the repeats
-        if self.is_random:
-            draws = np.stack([self.scores(self.own) for _ in range(_REPEATS_IF_RANDOM)])
-            self.base, self.repeats = draws.mean(axis=0), len(draws)
-            self.noise = np.sqrt(draws.var(axis=0, ddof=1).mean() / len(draws))
-
-    @classmethod
-    def of_pairs(cls, scorer: Scorer, users: np.ndarray, items: np.ndarray) -> "_Probe":
-        users, items = users.repeat(items.shape[1]), items.ravel()
-        return cls("predict", lambda rows: scorer.pairs(users[rows], items[rows]), len(users))
-
-    @classmethod
-    def of_rows(cls, scorer: Scorer, users: np.ndarray, fall_back: bool) -> "_Probe":
-        score = scorer.rows if fall_back else scorer.own_rows
-        return cls("full_sort_predict", lambda rows: score(users[rows])[:, 1:], len(users))
-
-    def scores(self, batch: np.ndarray) -> np.ndarray:
-        draws = [self._score(batch).cpu().double().nan_to_num(0, 0, 0).numpy() for _ in range(self.repeats)]
-        return np.mean(draws, axis=0)
-
-    def checks(self, thorough: bool, largest: int = 0) -> list[Check]:
-        own, n = self.own, self.n
-        mixed = np.where(own % 2, own + n, own)
-        batches = {"size": [own[:2]], "order": [np.roll(own, 1)], "neighbours": [mixed]}
-        if thorough:
-            batches["size"] += [*own[:8, None], own[: n // 2 + 1], np.arange(max(largest, 2 * n)) % (2 * n)]
-            batches["order"] += [own[::-1], np.random.default_rng(0).permutation(own)]
-            batches["neighbours"] += [np.where(own % 2, own, own + n), own // 2 * 2]
-        return [self._check(name, some) for name, some in batches.items()]
-
-    def _check(self, name: str, batches: list[np.ndarray]) -> Check:
-        changes = [self.scores(batch)[batch < self.n] - self.base[batch[batch < self.n]] for batch in batches]
-        return self.judge(name, np.concatenate(changes), self)
-
-    def judge(self, name: str, changes: np.ndarray, other: "_Probe") -> Check:
-        noise = np.hypot(self.noise, other.noise)
-        change = np.sqrt(np.mean(changes**2)) if noise else np.abs(changes).max()
-        return Check(self.function, name, float(change), float(other.rounding + _NOISE_MARGIN * noise))
-
-
-def _agreement(by_pair: _Probe, by_row: _Probe, items: np.ndarray) -> tuple[Check, list[str]]:
-    from_pairs = by_pair.base.reshape(-1, items.shape[1])[: by_row.n]
-    from_rows = np.take_along_axis(by_row.base, items[: by_row.n] - 1, axis=1)
-    check = by_row.judge(_AGREEMENT, from_rows - from_pairs, by_pair)
-    in_row_order = np.take_along_axis(from_pairs, from_rows.argsort(axis=1), axis=1)
-    ranks_alike = np.ptp(from_pairs) > 0 and np.diff(in_row_order).min() > -1e-6 * np.abs(from_pairs).max()
-    return check, ["the two functions do rank alike"] if ranks_alike and not check.passed else []

@@ -38,15 +38,19 @@ class HeldOut:
             valid, train + valid if self.config.has_given_split else train + valid + test, mode, seed
         )
 
+    def _scorer(self, model: GeneralRecommender) -> Scorer:
+        return Scorer(model, self.dataset, self.config["device"], self.config["eval_batch_size"])
+
+    def audit(self, model: GeneralRecommender) -> None:
+        scorer = self._scorer(model)
+        refuse_leak(scorer, self.splits.train, by_row=scorer.prefers_rows or self.candidates.sampled is None)
+
     def collect(self, model: GeneralRecommender, progress: bool = False) -> DataStruct:
         """Rank with the model, and return what RecBole's metrics are computed from."""
-        config, device, needs = self.config, self.config["device"], Register(self.config).need
-        scorer = Scorer(model, self.dataset, device, config["eval_batch_size"])
+        config, scorer, needs = self.config, self._scorer(model), Register(self.config).need
         k, seed = max(config["topk"]), config["eval_seed"]
         if self.phase == "test":
-            refuse_leak(
-                scorer, self.splits.train, by_row=scorer.prefers_rows or self.candidates.sampled is None
-            )
+            self.audit(model)
         with scoring(scorer, seed):
             ranking = rank(
                 scorer, self.candidates, k, seed, rank_sums=needs("rec.meanrank"), progress=progress

@@ -22,6 +22,9 @@ def save_inspection(found: "Inspection", folder: Path) -> list[Path]:
         figures = {name: _matrices(found), f"{name}_importance": _importance(found)}
         if found.importance_by_epoch is not None:
             figures[f"{name}_importance_by_epoch"] = _importance_by_epoch(found, found.importance_by_epoch)
+        else:
+            for kind in ("png", "pdf", "csv"):  # of another run
+                (folder / f"{name}_importance_by_epoch.{kind}").unlink(missing_ok=True)
         return [path for stem, drawn in figures.items() for path in save(*drawn, folder, stem)]
 
 

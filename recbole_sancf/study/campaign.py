@@ -56,7 +56,8 @@ class Campaign:
                 for row in self.data
                 for s in self.data[row]
             ]
-            self.folder.write(waiting, self.settings.of_the_table)
+            if not self.folder.read()[0]:  # an earlier table stands until the searches are done
+                self.folder.write(waiting, self.settings.of_the_table)
             run_searches(list(dict.fromkeys(self.searches.values())), scheduler)
         planned = [pair for row in self.data for pair in self._runs_of(row)]
         entries = [entry for entry, _ in planned]

@@ -76,7 +76,7 @@ def compare(*sources: StrPath, **options: Any) -> Study:
         with scheduler_for(settings, rows[0].config, campaign.n_jobs, campaign.remaining) as scheduler:
             entries = campaign.run(scheduler)
             if settings.both_rankings:
-                classes = {row.config["model"]: row.config.model_class for row in rows}
+                classes = {row.name: row.config.model_class for row in rows}
                 rank_both_ways(entries, classes, folder, scheduler)
         return _report(entries, settings, folder)
 

@@ -49,6 +49,8 @@ class StudyFolder:
             interruption.add_note("the same command continues the study")
             raise
         finally:
+            with suppress(OSError, RunError):
+                self._update(own=[name for name in self._index()["own"] if (self.path / name).exists()])
             with suppress(OSError):
                 Path(lock.lock_file).unlink()
             lock.release()

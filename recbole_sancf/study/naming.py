@@ -9,6 +9,7 @@ from typing import Any
 
 from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.bridge.options import SPLIT_PATHS, WEIGHT_PATHS
+from recbole_sancf.bridge.registry import is_users_own
 from recbole_sancf.bridge.values import Options
 from recbole_sancf.folder import RunFolder
 from recbole_sancf.runs.reopening import CIRCUMSTANCES
@@ -34,11 +35,7 @@ def essentials(config: RunConfig) -> Options:
             (RunFolder(path).checkpoint_file if path.is_dir() else path).open("rb") as file,
         ):
             options[key] = hashlib.file_digest(file, "sha256").hexdigest()
-    own_classes = [
-        cls
-        for cls in config.model_class.__mro__
-        if cls.__module__.partition(".")[0] not in ("recbole", "recbole_sancf", "torch", "builtins")
-    ]
+    own_classes = list(filter(is_users_own, config.model_class.__mro__))
     return options | ({"code": list(map(_code, own_classes))} if own_classes else {})
 
 

@@ -29,7 +29,7 @@ def rank_both_ways(
         if entry.folder and (target := ranking_file(entry, folder)) and not target.exists():
             options = RunFolder(entry.folder).read_options()
             other = read_properties("protocol", "paper" if test_mode(options) == "full" else "full")
-            work = partial(rank_again, entry.folder, classes.get(options["model"]), test_mode(other), target)
+            work = partial(rank_again, entry.folder, classes.get(entry.name), test_mode(other), target)
             name = (
                 f"{entry.title}, ranked against {'all items' if test_mode(other) == 'full' else 'a sample'}"
             )

@@ -39,4 +39,6 @@ def run_trial(job: Job, trial: optuna.Trial, seconds_left: float, gpu: str) -> t
         trainer.after_validation = judge
         with suppress(_StopError):
             trainer.train_to_end()
+        if config["protocol"] != "recbole":
+            trainer.loaders.valid.audit(trainer.model)
         return best_score(), ending
