@@ -101,6 +101,10 @@ def test_what_is_carried_over_from_the_batch_before_is_a_leak(tastes):
         return scores + before
 
     assert audited(tastes, remembering).leaks
+    trainer = trainer_for({"model": "GMF", **tastes})
+    trainer.model.predict = lambda batch: remembering(batch["item_id"].float())
+    with pytest.raises(RunError, match="the model leaks"):
+        trainer.test()
 
 
 @pytest.mark.parametrize("fault", [lambda s: s.squeeze()[:], lambda s: s * torch.nan])

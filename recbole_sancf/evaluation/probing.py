@@ -37,7 +37,8 @@ class Probe:
             inside, base = map(np.stack, zip(*pairs, strict=True))
             return inside, base
 
-        changes = np.abs(self.scores(batch)[shared] - self.base[places])
+        inside, base = draw(1)
+        changes = np.maximum(np.abs(inside[0] - self.base[places]), np.abs(base[0] - self.base)[places])
         if (changes <= self.rounding[places]).all():
             return changes.max(), False
         inside, base = draw(2)
