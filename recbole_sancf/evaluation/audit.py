@@ -48,7 +48,9 @@ class Audit:
         if not self.passed:
             return "no leak, but predict and full_sort_predict give different scores"
         if self.is_random:
-            return "no leak shows, but the same batch gets other scores each time: the model is random, or keeps state"
+            return (
+                "no leak shows, but a batch scores differently each time: the model is random or keeps state"
+            )
         return "no leak: each score depends on its own pair alone"
 
     def __str__(self) -> str:

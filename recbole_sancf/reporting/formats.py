@@ -66,7 +66,7 @@ def as_latex(table: Table) -> str:
     def cell(cell: Cell) -> str:
         text = ["{}", r"\textbf{{{}}}", r"\underline{{{}}}"][cell.place].format(_latex(cell.text))
         if len(cell.text) > _LATEX_NAME_LENGTH:
-            text = rf"\parbox[t]{{12em}}{{\raggedright\hangindent=1em {text}\strut}}"
+            text = rf"\parbox[t]{{11em}}{{\raggedright\hangindent=1em {text}\strut}}"
         spread = rf"{{\tiny$\,\pm${cell.spread}}}" if cell.spread else ""
         return text + spread + _latex(MARKS[cell.verdict])
 
@@ -77,12 +77,16 @@ def as_latex(table: Table) -> str:
             r"\shortstack[l]{" + r"\\".join(map(_latex, table.headings[i].split(", "))) + "}" for i in shown
         ]
         lines = [" & ".join(cell(row[i]) for i in shown) + r" \\" for row in table.rows]
-        begin = rf"\begin{{tabular}}{{{'l' * len(shown)}}}"
+        begin = rf"\begin{{tabular}}{{@{{}}{'l' * len(shown)}@{{}}}}"
         head = [begin, r"\toprule", " & ".join(headings) + r" \\", r"\midrule"]
         blocks.append("\n".join([*head, *lines, r"\bottomrule", r"\end{tabular}"]))
     caption = _latex(" ".join([f"{table.title}.", *table.notes, "The best is bold, the second underlined."]))
     begin = "\n".join(
-        [r"\begin{table}", r"\centering\footnotesize\setlength{\tabcolsep}{3pt}", rf"\caption{{{caption}}}"]
+        [
+            r"\begin{table}",
+            r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
+            rf"\caption{{{caption}}}\smallskip",
+        ]
     )
     return "\n".join([begin, "\n\n\\medskip\n".join(blocks), r"\end{table}"])
 
