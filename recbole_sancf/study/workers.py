@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from itertools import cycle, islice
+from multiprocessing.util import Finalize
 from queue import LifoQueue
 from typing import Any, NamedTuple
 
@@ -134,4 +135,6 @@ def _on_dask_worker(work: Work, threads: int, gpus: list[str] | None) -> Any:
 
 @cache
 def _slots_of_worker(cores: int, threads: int, gpus: tuple[str, ...]) -> _Slots:
-    return _Slots(max(1, min(cores // threads, len(gpus) or cores)), threads, list(gpus))
+    slots = _Slots(max(1, min(cores // threads, len(gpus) or cores)), threads, list(gpus))
+    Finalize(None, slots.close, exitpriority=100)  # or the worker would wait for them when it ends
+    return slots
