@@ -9,7 +9,10 @@ from scipy import stats
 
 import recbole_sancf
 from recbole_sancf import GMF, RunError
+from recbole_sancf.defaults import PROPERTIES
 from recbole_sancf.study import preparing
+from recbole_sancf.study.request import Request
+from recbole_sancf.study.rows import rows_of
 from recbole_sancf_cli.main import main
 from tests.conftest import INPUTS, flags, read_csv
 
@@ -155,6 +158,19 @@ epochs: 2
     (mine := study.path / "figures" / "ndcg-by-group.csv").touch()
     assert recbole_sancf.compare("study.yaml", **own).results["parameters"].tolist() == [2 * 161 * 5]
     assert list((study.path / "figures").iterdir()) == [mine]
+
+
+@pytest.mark.parametrize(("name", "count"), [("table2", 18), ("table3", 13)])
+def test_the_shipped_studies_hold_the_papers_rows_and_continue_in_a_folder_of_their_name(
+    compare, name, count
+):
+    request = Request(PROPERTIES / "study" / f"{name}.yaml", {"datasets": "yelp-2018"})
+    assert len(rows_of(request)) == count
+    assert len(Request(PROPERTIES / "study" / f"{name}.yaml", {}).datasets) == 6
+    for seeds in (1, 2):
+        study = compare(name, models="MF-BPR", seeds=seeds, output_dir=name)
+        assert study.results["model"].tolist() == seeds * ["BPR"]
+    assert str(recbole_sancf.compare(name)) == str(study)
 
 
 def test_a_dataframe_serves_as_data(compare):

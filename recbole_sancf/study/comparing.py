@@ -26,16 +26,8 @@ from recbole_sancf.study.setting_up import folder_for, scheduler_for, working_in
 
 logger = logging.getLogger(__name__)
 _FOR_FINISHED_RUNS = (
-    "use_gpu",
-    "gpu_id",
-    "state",
-    "show_progress",
-    "output_dir",
-    "reference",
-    "both_rankings",
-    "workers",
-    "threads",
-    "scheduler",
+    *("output_dir", "reference", "both_rankings", "workers", "threads", "scheduler"),
+    *("use_gpu", "gpu_id", "state", "show_progress"),
 )
 
 
@@ -59,7 +51,7 @@ def compare(*sources: StrPath, **options: Any) -> Study:
 
     `sources` are one study file, or folders of finished runs. A failed run raises nothing: see `failures`.
     """
-    paths = [_find(source) for source in sources]
+    paths = [_find(source, options.get("output_dir")) for source in sources]
     if paths and all(map(Path.is_dir, paths)):
         return _tabulate(paths, options)
     if len(paths) > 1:
@@ -81,10 +73,14 @@ def compare(*sources: StrPath, **options: Any) -> Study:
         return _report(entries, settings, folder)
 
 
-def _find(source: StrPath) -> Path:
+def _find(source: StrPath, output_dir: StrPath | None) -> Path:
+    """`compare table2 --output_dir=table2` must mean the shipped file, also once that folder exists."""
     shipped = {path.stem: path for path in (PROPERTIES / "study").glob("*.yaml")}
     path = Path(source).expanduser()
-    if str(source) in shipped and not (path.is_file() or StudyFolder(path).index_file.exists()):
+    is_own = path.is_file() or (
+        StudyFolder(path).index_file.exists() and Path(str(output_dir)).resolve() != path.resolve()
+    )
+    if str(source) in shipped and not is_own:
         return shipped[str(source)]
     if not path.exists():
         raise RunError(f"there is no study file or folder {source} (shipped: {', '.join(sorted(shipped))})")
