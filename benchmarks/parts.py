@@ -16,6 +16,13 @@ from recbole_sancf.training.trainers import RecordingTrainer
 _SECONDS_PER_FIGURE = 1.0
 
 
+class SomeUsers(HeldOut):
+    """Without the audit, whose fixed cost would swamp a figure for each of a few users."""
+
+    def audit(self, model: Any) -> None:
+        pass
+
+
 def trainer_for(data: Data, **options: Any) -> RecordingTrainer:
     return new_trainer(RunConfig({"gpu_id": "", **options}), data, RunFolder(Path("unused")))
 
@@ -35,7 +42,7 @@ def ranking_milliseconds(trainer: RecordingTrainer, mode: str) -> float:
 
     def rank(users: int) -> float:
         trainer.config["eval_args"]["mode"]["test"] = mode
-        held_out = HeldOut(
+        held_out = SomeUsers(
             trainer.config, trainer.splits._replace(test=first_users(trainer.splits.test, users)), "test"
         )
         count = len(held_out.candidates.users)

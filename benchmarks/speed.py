@@ -21,10 +21,10 @@ from tabulate import tabulate
 
 import recbole_sancf
 from benchmarks.common import SHAPES, first_users, generate, in_own_process, seconds
+from benchmarks.parts import SomeUsers
 from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.data.loading import read_data
 from recbole_sancf.defaults import read_properties
-from recbole_sancf.evaluation.evaluator import HeldOut
 from recbole_sancf.training.protocols import new_model
 from tests.reference import LineByLineSANCF
 
@@ -71,7 +71,7 @@ def under_our_command(model_class: type, options: Options, ranked_users: int) ->
     data = read_data(config)
     state = new_model(config, data)
     state.load(torch.load(Path(run.path, "checkpoint.pth")), config["device"])
-    full = HeldOut(config, data.splits._replace(test=first_users(data.splits.test, ranked_users)), "test")
+    full = SomeUsers(config, data.splits._replace(test=first_users(data.splits.test, ranked_users)), "test")
     users = data.splits.test.id2token("user_id", full.candidates.users)
     run.recommend([])  # the stock side has its model loaded too
     return [
