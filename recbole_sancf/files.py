@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+import filelock
+
 from recbole_sancf.errors import RunError
 
 StrPath = str | os.PathLike[str]
@@ -29,6 +31,16 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         raise RunError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def take_lock(path: Path, refusal: str) -> filelock.BaseFileLock:
+    """The system frees the lock when its process ends, however that happens."""
+    lock = filelock.FileLock(path)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise RunError(refusal) from error
+    return lock
 
 
 def write_text(path: Path, text: str) -> None:

@@ -12,13 +12,12 @@ from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
-import filelock
 import torch
 import yaml
 from recbole.config import Config
 
 from recbole_sancf.errors import RunError
-from recbole_sancf.files import PARTIAL_SUFFIX, replacing, write_text
+from recbole_sancf.files import PARTIAL_SUFFIX, replacing, take_lock, write_text
 
 FORMAT_VERSION = 1
 
@@ -78,12 +77,7 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The system frees the lock when its process ends, however that happens."""
-        lock = filelock.FileLock(self.path / ".lock")
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout as error:
-            raise RunError(f"{self.path} is in use by another run") from error
+        lock = take_lock(self.path / ".lock", f"{self.path} is in use by another run")
         try:
             for name in [*(entry.name for entry in self.entries), f"{self.atomic_dir.name}/*"]:
                 for partial in self.path.glob(f"{name}.*{PARTIAL_SUFFIX}"):  # what a killed run was writing

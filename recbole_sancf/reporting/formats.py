@@ -34,16 +34,13 @@ _LATEX_NAME_LENGTH = 22
 
 
 def as_text(table: Table) -> str:
-    def cell(cell: Cell) -> str:
-        return f"{cell.text}{' ± ' if cell.spread else ''}{cell.spread} {MARKS[cell.verdict]}"
-
-    return "\n\n".join([table.title, _laid_out(table, cell, str, "simple"), "\n".join(table.notes)])
+    body = _laid_out(table, lambda cell: cell.text, str, "simple")
+    return "\n\n".join([table.title, body, "\n".join(table.notes)])
 
 
 def as_markdown(table: Table, level: int) -> str:
     def cell(cell: Cell) -> str:
-        text = ["{}", "**{}**", "<ins>{}</ins>"][cell.place].format(markdown(cell.text))
-        return f"{text}{' ± ' if cell.spread else ''}{cell.spread} {MARKS[cell.verdict]}"
+        return ["{}", "**{}**", "<ins>{}</ins>"][cell.place].format(markdown(cell.text))
 
     parts = [f"{'#' * level} {markdown(table.title)}", _laid_out(table, cell, markdown, "pipe")]
     return "\n\n".join([*parts, " ".join(map(markdown, table.notes))]).rstrip()
@@ -56,7 +53,10 @@ def markdown(text: str) -> str:
 
 
 def _laid_out(table: Table, cell: Callable[[Cell], str], escape: Callable[[str], str], style: str) -> str:
-    rows = [[cell(each).strip() for each in row] for row in table.rows]
+    rows = [
+        [f"{cell(c)}{' ± ' if c.spread else ''}{c.spread} {MARKS[c.verdict]}".strip() for c in row]
+        for row in table.rows
+    ]
     return tabulate(rows, list(map(escape, table.headings)), style, disable_numparse=True)
 
 

@@ -38,9 +38,8 @@ class Campaign:
                 name = f"{row.name} with seed {seed}" if config is not row.config else row.name
                 footings.append(Footing(name, row.dataset, config.options, data.fingerprint, data.counts))
         refuse_differences(footings)
-        is_tuned = settings.trials or settings.minutes or any(row.space for row in rows)
-        self.searches = searches_for(rows, settings, folder, preparer) if is_tuned else {}
-        self.trials = dict.fromkeys(rows, 0) if is_tuned else {}
+        self.is_tuned = settings.trials or settings.minutes or any(row.space for row in rows)
+        self.searches = searches_for(rows, settings, folder, preparer) if self.is_tuned else {}
 
         n_trials = sum(min(search.budget, 10**6) for search in set(self.searches.values()))
         self.n_jobs = max(len(footings), int(n_trials))
@@ -71,9 +70,9 @@ class Campaign:
 
     def _runs_of(self, row: Row) -> list[tuple[Entry, Job | None]]:
         tuned: Options = {}
-        error = None
+        error, trials = None, 0 if self.is_tuned else None
         if search := self.searches.get(row):
-            self.trials[row] = len(search.trials())
+            trials = len(search.trials())
             try:
                 search.write(search.path)
                 tuned = search.best_options()
@@ -87,7 +86,7 @@ class Campaign:
             path = self.folder.runs / slug(row.dataset) / name
             job = Job.of(config, data.file, path, self.folder.scratch, seed=seed)
             entry = Entry(row.series, row.varied, row.dataset, seed, None if error else path)
-            entry.error, entry.trials, entry.tuned = error, self.trials.get(row), tuned
+            entry.error, entry.trials, entry.tuned = error, trials, tuned
             runs.append((entry, None if error else job))
         return runs
 

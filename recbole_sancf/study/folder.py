@@ -8,10 +8,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from recbole_sancf.errors import RunError
-from recbole_sancf.files import write_text
+from recbole_sancf.files import take_lock, write_text
 from recbole_sancf.folder import read_json
 from recbole_sancf.reporting.entries import Entry
 
@@ -35,11 +33,7 @@ class StudyFolder:
             if (self.path / name).exists():
                 raise RunError(f"{self.given} holds {name}, which no study wrote: choose another output_dir")
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".study.lock")
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout as error:
-            raise RunError(f"{self.given} is in use by another study") from error
+        lock = take_lock(self.path / ".study.lock", f"{self.given} is in use by another study")
         try:
             self._update(own=sorted({*self._index()["own"], *names}))
             self.scratch.mkdir(exist_ok=True)
