@@ -1,6 +1,7 @@
 """SA-NCF for RecBole. Importing this package is all that stock RecBole needs."""
 
 from recbole_sancf.bridge import registry, repairs
+from recbole_sancf.bridge.options import preset
 from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.audit import audit
 from recbole_sancf.evaluation.metrics import PaperNDCG
@@ -31,6 +32,7 @@ __all__ = [
     "audit",
     "compare",
     "load",
+    "preset",
     "train",
     "tune",
 ]

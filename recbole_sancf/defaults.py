@@ -21,12 +21,13 @@ def dataset_preset(name: str) -> tuple[dict[str, Any], dict[str, Any]]:
     return options, options.pop("about", {})
 
 
-def model_defaults(model: type) -> dict[str, Any]:
-    """The defaults of a model class, with those that it inherits. Empty for RecBole's models."""
-    ours = {path.stem for path in (PROPERTIES / "model").glob("*.yaml")}
+def model_defaults(model: type, preset: str | None = None) -> dict[str, Any]:
+    """The defaults of a model class, with those that it inherits, or its preset. Empty for RecBole's."""
+    kind = f"preset/{preset}" if preset else "model"
+    ours = {path.stem for path in (PROPERTIES / kind).glob("*.yaml")}
     names = [
         cls.__name__
         for cls in reversed(model.__mro__)
         if cls.__name__ in ours and cls.__module__.startswith(__package__)
     ]
-    return {key: value for name in names for key, value in read_properties("model", name).items()}
+    return {key: value for name in names for key, value in read_properties(kind, name).items()}

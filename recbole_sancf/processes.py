@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 
 import loky
 import psutil
@@ -22,6 +23,8 @@ def core_count() -> int:
 def new_process(threads: int) -> loky.ProcessPoolExecutor:
     """loky's, since they need no `__main__` guard in a script, and can be given classes from a notebook."""
     multiprocessing.current_process().daemon = False  # as a Dask worker is, which forbids it children
+    # loky replaces a worker whose heap has grown, between two jobs. That loses nothing.
+    warnings.filterwarnings("ignore", "A worker was restarted", module="loky")
     limits = dict.fromkeys(_THREAD_LIMITS, str(threads))
     return loky.ProcessPoolExecutor(
         1, timeout=_IDLE_SECONDS, initializer=_follow, initargs=(os.getpid(),), env=limits

@@ -9,6 +9,7 @@ Trains and tests one model, and writes a run folder.
   --model         SANCF (default), MLP, TowerMLP, GMF, NCF, ONCF, JRL, CML, DenseFM,
                   or one of RecBole's: BPR, NeuMF, LightGCN, EASE, Pop, ...
                   or your own, as FILE.py:Class
+  --preset        tuned: SANCF, MLP or BPR at its best (default: the paper's settings)
   --loss_type     for our models: BPR (default), log, squared, hinge, softmax or rank_hinge
   --dataset       a file: CSV, TSV, JSON lines, Parquet, MovieLens .dat or atomic, gzipped or not
                   or a name: ml-100k (default), yelp, yelp-2018, yahoo-r3, amazon-video-games, ...

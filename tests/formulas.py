@@ -23,12 +23,17 @@ def affine(layer, x):
     return (weight @ x + bias).item()
 
 
+def features(p, q, layers):
+    """With hadamard_input, the first layer is wider."""
+    return np.r_[p, q, p * q][: layers[0][0].shape[1]]
+
+
 def mlp(p, q, layers):
-    return affine(layers[-1], hidden_states(np.r_[p, q], layers[:-1], relu)[-1])
+    return affine(layers[-1], hidden_states(features(p, q, layers), layers[:-1], relu)[-1])
 
 
 def sancf(p, q, layers):
-    h = np.array(hidden_states(np.r_[p, q], layers[:-1], relu))
+    h = np.array(hidden_states(features(p, q, layers), layers[:-1], relu))
     affinity = np.exp(h @ h.T * (1 - np.eye(len(h))))
     attention = affinity / affinity.sum(axis=1, keepdims=True)
     return affine(layers[-1], np.r_[(attention @ h).sum(axis=0), h[-1]])

@@ -23,17 +23,27 @@ from tests.formulas import FORMULAS
 
 DOCS = Path(__file__).parents[1] / "docs"
 LOSSES = ["BPR", "log", "squared", "hinge", "softmax", "rank_hinge"]
-every_model = pytest.mark.parametrize("name", [model.__name__ for model in MODELS])
+NAMES = [model.__name__ for model in MODELS]
+# With more freedom than the preset gives, the layers' own weights show in a score.
+TUNED = [
+    pytest.param(name, recbole_sancf.preset(name) | {"layer_freedom": 0.3}, id=f"{name}-tuned")
+    for name in ("SANCF", "MLP")
+]
+every_model = pytest.mark.parametrize(
+    ("name", "own"), [*(pytest.param(name, {}, id=name) for name in NAMES), *TUNED]
+)
 
 
 def taken_by(name, **options):
     return {key: value for key, value in options.items() if key in model_defaults(get_model(name))}
 
 
-def build(name, users=30, items=40, seed=0, **options):
+def build(name, own=None, users=30, items=40, seed=0, **options):
     torch.manual_seed(seed)
-    config = RunConfig({"model": name, "use_gpu": False, **taken_by(name, **options)})
-    return get_model(name)(config, SimpleNamespace(num={"user_id": users, "item_id": items}.get))
+    config = RunConfig({"model": name, "use_gpu": False, **(own or {}), **taken_by(name, **options)})
+    return get_model(name)(
+        config, SimpleNamespace(num={"user_id": users, "item_id": items}.get, inter_num=9999)
+    )
 
 
 def pairs(n):
@@ -41,7 +51,12 @@ def pairs(n):
 
 
 def by_formula(model, users, items):
-    weights = {key: value.double().numpy() for key, value in model.state_dict().items()}
+    weights = {
+        f"{name}.{kind}": getattr(module, kind).detach().double().numpy()
+        for name, module in model.named_modules()
+        for kind in ("weight", "bias")
+        if isinstance(getattr(module, kind, None), torch.Tensor)
+    }
     p, q = weights.pop("user_embedding.weight"), weights.pop("item_embedding.weight")
     names = [key.removesuffix("weight") for key in weights if key.endswith("weight")]
     layers = [(weights[f"{name}weight"], weights.get(f"{name}bias")) for name in names]
@@ -57,8 +72,8 @@ def by_formula(model, users, items):
     depth=st.integers(2, 5),
     single=st.booleans(),
 )
-def test_scores_match_the_formula(name, seed, size, depth, single):
-    model = build(name, seed=seed, embedding_size=size, n_layers=depth, dropout_prob=0.5).eval()
+def test_scores_match_the_formula(name, own, seed, size, depth, single):
+    model = build(name, own, seed=seed, embedding_size=size, n_layers=depth, dropout_prob=0.5).eval()
     for parameter in (model if single else model.double()).parameters():
         parameter.data += 0.15 * torch.randn_like(parameter)
     batch = pairs(6)
@@ -67,8 +82,10 @@ def test_scores_match_the_formula(name, seed, size, depth, single):
 
 
 @every_model
-def test_gradients_match_the_formula(name):
-    model, batch = build(name, embedding_size=6, n_layers=3).double(), pairs(9)
+def test_gradients_match_the_formula(name, own):
+    model, batch = build(name, own, embedding_size=6, n_layers=3).double(), pairs(9)
+    for parameter in model.parameters() if own else ():  # a ReLU has no derivative at its exact start
+        parameter.data += 0.1 * torch.randn_like(parameter)
     model.predict(batch).sum().backward()
     for parameter in model.parameters():
         step, sums = 1e-7 * torch.randn_like(parameter), []
@@ -83,8 +100,8 @@ def test_gradients_match_the_formula(name):
 
 @every_model
 @pytest.mark.parametrize("pairs_at_once", [1, 50, 10_000])
-def test_full_ranking_agrees_with_predict(name, pairs_at_once):
-    model = build(name, embedding_size=8, n_layers=3, mf_embedding_size=5).eval()
+def test_full_ranking_agrees_with_predict(name, own, pairs_at_once):
+    model = build(name, own, embedding_size=8, n_layers=3, mf_embedding_size=5).eval()
     model.pairs_at_once, users = pairs_at_once, torch.tensor([7, 2, 7, 11, 0, 1, 3, 4, 29])
     every_pair = Interaction({"user_id": users.repeat_interleave(40), "item_id": torch.arange(40).repeat(9)})
     torch.testing.assert_close(
@@ -93,7 +110,7 @@ def test_full_ranking_agrees_with_predict(name, pairs_at_once):
 
 
 @every_model
-def test_full_ranking_holds_no_more_than_the_scores_and_one_chunk(name):
+def test_full_ranking_holds_no_more_than_the_scores_and_one_chunk(name, own):
     class Largest(TorchFunctionMode):
         def __torch_function__(self, function, types, args=(), kwargs=None):
             result = function(*args, **kwargs or {})
@@ -101,7 +118,7 @@ def test_full_ranking_holds_no_more_than_the_scores_and_one_chunk(name):
                 sizes.append(result.numel())
             return result
 
-    model, sizes = build(name, items=3000, embedding_size=4, n_layers=3).eval(), []
+    model, sizes = build(name, own, items=3000, embedding_size=4, n_layers=3).eval(), []
     model.pairs_at_once = 500
     with Largest():
         scores = model.full_sort_predict(Interaction({"user_id": torch.arange(30)}))
@@ -112,8 +129,8 @@ def test_full_ranking_holds_no_more_than_the_scores_and_one_chunk(name):
 @every_model
 @settings(max_examples=6)
 @given(seed=st.integers(0, 1000), size=st.sampled_from([1, 2, 19, 101, 1025]))
-def test_a_score_depends_on_no_other_row(name, seed, size):
-    model = build(name, seed=seed, embedding_size=8, dropout_prob=0.5).eval()
+def test_a_score_depends_on_no_other_row(name, own, seed, size):
+    model = build(name, own, seed=seed, embedding_size=8, dropout_prob=0.5).eval()
     batch, chosen = pairs(1300), torch.randperm(1300)[:size]
     torch.testing.assert_close(
         model.predict(batch[chosen]), model.predict(batch)[chosen], rtol=1e-5, atol=1e-5
@@ -121,22 +138,23 @@ def test_a_score_depends_on_no_other_row(name, seed, size):
 
 
 @every_model
-def test_dropout_and_mixed_precision_train_every_weight(name):
-    model, batch = build(name, embedding_size=16, n_layers=3, dropout_prob=0.2), pairs(64)
+def test_dropout_and_mixed_precision_train_every_weight(name, own):
+    model, batch = build(name, own, embedding_size=16, n_layers=3, dropout_prob=0.2), pairs(64)
     batch["neg_item_id"] = torch.randint(40, (64,))
     assert torch.equal(model.predict(batch), model.predict(batch)) == (not taken_by(name, dropout_prob=0))
     with torch.autocast("cpu"):
         loss = model.calculate_loss(batch)
     loss.backward()
     assert loss.dtype == torch.float32
-    assert all(weight.grad.any() for key, weight in model.named_parameters() if key.endswith("weight"))
+    assert all(weight.grad.any() for key, weight in model.named_parameters() if "weight" in key)
 
 
 @every_model
 @pytest.mark.parametrize("mode", ["full", "uni20"])
-def test_stock_recbole_trains_saves_and_loads(tastes, name, mode):
+def test_stock_recbole_trains_saves_and_loads(tastes, name, own, mode):
     options = {
         **tastes,
+        **own,
         "epochs": 1,
         "eval_args": {"mode": mode},
         **taken_by(name, embedding_size=8, n_layers=3),
@@ -150,10 +168,12 @@ def test_stock_recbole_trains_saves_and_loads(tastes, name, mode):
 
 @every_model
 @pytest.mark.parametrize("loss_type", LOSSES)
-def test_every_loss_learns_planted_tastes(train, name, loss_type):
+def test_every_loss_learns_planted_tastes(train, name, own, loss_type):
     """Popularity gets about 0.1 here."""
     options = taken_by(name, embedding_size=16 if name != "ONCF" else 8, n_layers=3, n_channels=16)
-    run = train(name, epochs=30, eval_step=10, learning_rate=0.01, loss_type=loss_type, **options)
+    options |= {"epochs": 30, "eval_step": 10, "learning_rate": 0.01, "train_batch_size": 512}
+    options |= {"total_weight_decay": 0.1} if own else {}  # pointwise losses bear less than the preset's
+    run = train(name, **own | options | {"loss_type": loss_type})
     assert run.test_result["hit@10"] > 0.6
 
 
@@ -176,7 +196,7 @@ def test_parameter_counts_are_those_of_table_3(name, options, millions):
     assert round(sum(parameter.numel() for parameter in model.parameters()) / 1e6, 2) == millions
 
 
-@every_model
+@pytest.mark.parametrize("name", NAMES)
 def test_a_model_has_its_own_name_property_file_and_documentation(name):
     assert name.lower() not in [path.stem.lower() for path in (RECBOLE_PROPERTIES / "model").iterdir()]
     assert (PROPERTIES / "model" / f"{name}.yaml").exists()

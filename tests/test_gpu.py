@@ -16,8 +16,8 @@ LEARNS = {"epochs": 25, "learning_rate": 0.01, "embedding_size": 16, "use_gpu": 
 
 
 @every_model
-def test_values_and_gradients_equal_those_of_the_cpu(name):
-    on_cpu, batch = build(name, embedding_size=16).double(), pairs(200)
+def test_values_and_gradients_equal_those_of_the_cpu(name, own):
+    on_cpu, batch = build(name, own, embedding_size=16).double(), pairs(200)
     batch["neg_item_id"] = torch.randint(40, (200,))
     outcomes = []
     for model, device in ((deepcopy(on_cpu).to(DEVICE), DEVICE), (on_cpu, "cpu")):
@@ -33,6 +33,7 @@ def test_values_and_gradients_equal_those_of_the_cpu(name):
     [
         {},
         {"protocol": "full"},
+        {"preset": "tuned"},
         {"enable_amp": True, "enable_scaler": True},
         {"learner": "sparse_adam", "enable_scaler": True},
         {"train_neg_sample_args": {"dynamic": True, "candidate_num": 2}},

@@ -62,8 +62,9 @@ def interrupt(train, *arguments, at=3, **options):
         {},
         {"epochs": 50, "eval_step": 1, "stopping_step": 2, "learning_rate": 0.3, "learner": "rmsprop"},
         {"protocol": "recbole", "eval_args.mode": "uni20", "epochs": 3, "eval_step": 1},
+        {"preset": "tuned", "epochs": 3},
     ],
-    ids=["paper", "stopping early", "recbole"],
+    ids=["paper", "stopping early", "recbole", "tuned"],
 )
 def test_a_run_broken_at_any_write_resumes_to_the_same_numbers(train, options):
     options = SEVERAL_EPOCHS | options

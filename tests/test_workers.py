@@ -141,6 +141,7 @@ def weights(path):
     "options",
     [
         {"model": "SANCF", "learner": "sgd", "learning_rate": 0.1, "clip_grad_norm.max_norm": 0.05},
+        {"model": "SANCF", "preset": "tuned", "learner": "sgd", "train_batch_size": 512},
         {"model": "CML", "learner": "sparse_adam", "train_batch_size": 2 * 123},  # the last batch has one row
     ],
 )

@@ -1,4 +1,4 @@
-"""RecBole models that are wrong or needlessly slow, as the `paper` and `full` protocols run them."""
+"""RecBole models that are wrong, needlessly slow or short of an option, as `paper` and `full` run them."""
 
 from typing import Self
 
@@ -8,6 +8,7 @@ from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from recbole.model import general_recommender as stock
 
+from recbole_sancf.models.regularised import Regularised
 from recbole_sancf.nn.graph import NeighbourSum
 
 
@@ -51,5 +52,10 @@ class LightGCN(stock.LightGCN):
         return (total / (self.n_layers + 1)).split([self.n_users, self.n_items])
 
 
-def corrected(model: type) -> type:
-    return {stock.Pop: Pop, stock.NGCF: NGCF, stock.LightGCN: LightGCN}.get(model, model)
+class BPR(Regularised, stock.BPR):
+    """The same model, with the options that it needs to meet a tuned SA-NCF on equal terms."""
+
+
+def corrected(model: type, protocol: str) -> type:
+    ours = {stock.Pop: Pop, stock.NGCF: NGCF, stock.LightGCN: LightGCN, stock.BPR: BPR}
+    return model if protocol == "recbole" else ours.get(model, model)

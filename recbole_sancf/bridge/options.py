@@ -10,7 +10,8 @@ from typing import Any
 import yaml
 from recbole.model.abstract_recommender import AbstractRecommender
 
-from recbole_sancf.bridge.registry import RECBOLE_PROPERTIES, stored_name
+from recbole_sancf.bridge.corrections import corrected
+from recbole_sancf.bridge.registry import RECBOLE_PROPERTIES, find_model, stored_name
 from recbole_sancf.bridge.rules import check
 from recbole_sancf.bridge.values import Options, merge, nested, read_config_file, typed
 from recbole_sancf.defaults import PROPERTIES, dataset_preset, model_defaults, read_properties
@@ -63,17 +64,19 @@ class GivenOptions:
         preset, self.about_dataset = dataset_preset(dataset) if protocols and not is_file else ({}, {})
         self.presets = merge(*(read_properties("protocol", name) for name in protocols), preset)
         self.presets |= {} if stored or not self.data_file else _beside_ncf_file(self.data_file)
+        self.of_model_preset: Options = {}
         self.unused: list[str] = []
 
     def resolve(self, model: type, stock: Options) -> Options:
         """All options of the run, given RecBole's own defaults for its model and dataset."""
-        ours = merge(self.presets, model_defaults(model))
+        as_run = corrected(model, self.run["protocol"])
+        ours = merge(self.presets, model_defaults(as_run))
         known = {**_UNLISTED, **dict.fromkeys(self._read_by(model)), **stock, **ours}
         for key, value in self.stored.items():
             check(key, value, known.setdefault(key, value))
         if self.run["protocol"] == "recbole":  # as in a stock run, a whole dict replaces its default
             stock = {key: None if key in self.written else value for key, value in stock.items()}
-        layers = [merge(stock, ours) | self.stored]
+        layers = []
         for origin, options in self.files:
             try:
                 layers += self._read(options, known, model, shared=True)
@@ -82,7 +85,9 @@ class GivenOptions:
         layers += self._read(self.flags, known, model, shared=False)
         dataset = str(self.data_file.absolute()) if self.data_file else self.run["dataset"]
         run = {"model": stored_name(model), "dataset": dataset, "protocol": self.run["protocol"]}
-        options = merge(run, *layers, run)
+        if name := merge(*layers).get("preset"):
+            self.of_model_preset = model_defaults(as_run, name)
+        options = merge(run, merge(stock, ours, self.of_model_preset) | self.stored, *layers, run)
         paths = {
             key: options[key]
             for key in ("data_path", *SPLIT_PATHS, *WEIGHT_PATHS)
@@ -131,6 +136,14 @@ def _beside_ncf_file(train: Path) -> Options:
         return {}
     test, negatives = (train.with_name(f"{stem}.test.{kind}{packing}") for kind in ("rating", "negative"))
     return {"test_path": str(test), "negatives_path": str(negatives) if negatives.exists() else None}
+
+
+def preset(model: str | type) -> Options:
+    """The options of `--preset=tuned`, as a `config_dict` for stock RecBole."""
+    model = model if isinstance(model, type) else find_model(model)
+    if not (options := model_defaults(model, "tuned")):
+        raise RunError(f"{model.__name__} has no preset that stock RecBole can run: SANCF and MLP have")
+    return options
 
 
 @cache

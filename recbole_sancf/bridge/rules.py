@@ -166,6 +166,8 @@ _BY_NAME = {
     "n_channels": _whole(1, 1024),
     "n_factors": _whole(1, 4096),
     "n_layers": _whole(0, 1000),
+    "layer_freedom": _or_none(_number("above 0", lambda value: value > 0)),
+    "preset": _or_none(_one_of("tuned")),
     "dropout_prob": _PROBABILITY,
     "dropout": _PROBABILITY,
     "node_dropout": _PROBABILITY,

@@ -1,5 +1,7 @@
 """The multi-layer perceptron of the SA-NCF paper, whose hidden layers are equally wide."""
 
+from collections.abc import Callable
+
 import torch
 from recbole.config import Config
 from recbole.data.dataset import Dataset
@@ -7,6 +9,8 @@ from torch import Tensor, nn
 
 from recbole_sancf.errors import RunError
 from recbole_sancf.models.base import PairScorer
+from recbole_sancf.models.regularised import Regularised
+from recbole_sancf.nn.anchoring import anchor_to_dot_product
 from recbole_sancf.nn.attention import layer_attention
 from recbole_sancf.nn.linear import constant_weights
 from recbole_sancf.nn.stack import LastLayerOutput, LayerStack
@@ -15,14 +19,21 @@ _MAX_LAYER_WEIGHTS = 10**9  # with gradients and Adam's state, 16 GB
 _STATES_IN_CACHE = 768 * 20 * 128  # numbers
 
 
-class MLP(PairScorer):
+class MLP(Regularised, PairScorer):
     has_hidden_layers = True
     attends = False
-    output_layer: type[nn.Module] = LastLayerOutput
+    output_layer: Callable[[int], nn.Linear] = LastLayerOutput
+
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        if config["layer_freedom"]:
+            anchor_to_dot_product([*self.hidden.layers, self.output], config["layer_freedom"])
 
     @classmethod
     def check_options(cls, config: Config) -> None:
         super().check_options(config)
+        if config["layer_freedom"] and not config["hadamard_input"]:
+            raise RunError("layer_freedom starts from p * q, so it needs hadamard_input=True")
         if (weights := (config["n_layers"] - 1) * (2 * config["embedding_size"]) ** 2) > _MAX_LAYER_WEIGHTS:
             raise RunError(
                 f"n_layers={config['n_layers']} and embedding_size={config['embedding_size']} make "

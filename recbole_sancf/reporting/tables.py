@@ -35,6 +35,9 @@ def main_table(comparison: Comparison) -> Table:
     columns["Parameters"] = [Cell(_count(runs[0]["parameters"]) if runs else "-") for runs in costs]
     if any(runs[0].entry.trials is not None for runs in rows.values()):
         columns["Trials"] = [Cell(str(runs[0].entry.trials or 0)) for runs in rows.values()]
+    presets = [next((o.preset for o in runs if o.preset), None) for runs in rows.values()]
+    if any(presets):
+        columns["Preset"] = [Cell(preset or "-") for preset in presets]
     counts = [(sum(not outcome.error for outcome in runs), len(runs)) for runs in rows.values()]
     is_even = len(set(counts)) == 1 and counts[0][0] == counts[0][1]
     if not is_even:

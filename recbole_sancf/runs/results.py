@@ -12,6 +12,7 @@ from recbole.evaluator import DataStruct
 from recbole.utils import ModelType
 
 from recbole_sancf.bridge.config import RunConfig
+from recbole_sancf.bridge.values import dotted
 from recbole_sancf.evaluation.metrics import per_user
 from recbole_sancf.folder import FORMAT_VERSION
 from recbole_sancf.pairs import fingerprint
@@ -33,6 +34,12 @@ def describe_protocol(config: RunConfig) -> str:
     candidates = "given negatives" if config["negatives_path"] and mode != "full" else candidates
     changed = ", changed by your options" if config.given.presets.get("eval_args", args) != args else ""
     return f"{config['protocol']}{changed} ({split}, {candidates})"
+
+
+def describe_preset(config: RunConfig) -> str:
+    own = dotted(config.options)
+    changed = [key for key, value in dotted(config.given.of_model_preset).items() if own.get(key) != value]
+    return config["preset"] + (f", but with your {', '.join(changed)}" if changed else "")
 
 
 def heading(config: RunConfig) -> dict[str, Any]:

@@ -61,21 +61,26 @@ def _placed(paths: list[Path], earlier: list[Entry]) -> list[Entry]:
     options = {path: RunFolder(path).read_options() for path in paths}
     by_model = defaultdict(list)
     for own in options.values():
-        by_model[own["model"]].append(_settings(own))
+        by_model[_series(own)].append(_settings(own))
     datasets = {_fingerprint(entry.folder): entry.dataset for entry in earlier if entry.folder}
     entries: list[Entry] = []
     for path, own in options.items():
-        settings, alike = _settings(own), by_model[own["model"]]
+        settings, alike = _settings(own), by_model[_series(own)]
         keys = dict.fromkeys(key for other in alike for key in other)
         varied = {
             key: settings.get(key) for key in keys if any(o.get(key) != settings.get(key) for o in alike)
         }
         first = (earlier + entries)[0].dataset if earlier + entries else Path(own["dataset"]).name
         entries.append(
-            Entry(own["model"], varied, datasets.get(_fingerprint(path), first), own["seed"], path)
+            Entry(_series(own), varied, datasets.get(_fingerprint(path), first), own["seed"], path)
         )
     models = list(by_model)
     return sorted(entries, key=lambda entry: (models.index(entry.series), _order(entry.varied), entry.seed))
+
+
+def _series(options: Options) -> str:
+    """A preset's name stands for the many options that it sets."""
+    return ", ".join(filter(None, [options["model"], options.get("preset")]))
 
 
 def _order(varied: Options) -> list[tuple[float, str]]:

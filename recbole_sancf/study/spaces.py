@@ -80,7 +80,9 @@ def _forms(row: Row) -> Options:
     shipped = {path.stem: path for path in (PROPERTIES / "search").glob("*.yaml")}
     if row.space is None:
         names = [cls.__name__ for cls in row.config.model_class.__mro__]
-        return read_config_file(next(shipped[name] for name in [*names, "general"] if name in shipped))
+        return read_config_file(
+            next(shipped[name] for name in [row.config["preset"], *names, "general"] if name in shipped)
+        )
     path = Path(str(row.space)).expanduser()
     if path.is_file():
         return read_config_file(path) if path.suffix.lower() in (".yaml", ".yml") else _read_hyper(path)

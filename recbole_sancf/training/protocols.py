@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 def new_model(config: RunConfig, data: Data) -> ModelState:
     init_seed(config["seed"], config["reproducibility"])
-    model_class = config.model_class if config["protocol"] == "recbole" else corrected(config.model_class)
+    model_class = corrected(config.model_class, config["protocol"])
     return ModelState(model_class(config, data.splits.train).to(config["device"]))
 
 

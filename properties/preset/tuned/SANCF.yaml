@@ -1,0 +1,13 @@
+# Chosen on the validation data of Gourmet Food: see docs/preset.md.
+n_layers: 3
+hadamard_input: True
+layer_freedom: 0.0003
+loss_type: softmax
+learning_rate: 0.007
+weight_decay: 0.0
+total_weight_decay: 2.0
+average_epochs: 4.0
+train_batch_size: 4096                  # 1,024 positives
+train_neg_sample_args: {sample_num: 4}
+eval_step: 2
+stopping_step: 3

@@ -1,0 +1,164 @@
+"""`--preset=tuned` and its options. The contract suite runs the tuned models too."""
+
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+from recbole.config import Config
+from recbole.data import create_dataset, data_preparation
+from recbole.quick_start import run_recbole
+from recbole.trainer import Trainer
+
+import recbole_sancf
+from recbole_sancf import SANCF, RunError
+from recbole_sancf.bridge.config import RunConfig
+from recbole_sancf.defaults import read_properties
+from tests.conftest import trainer_for
+from tests.test_contract import build, pairs
+
+every_preset = pytest.mark.parametrize("name", ["SANCF", "MLP", "BPR"])
+TRAINING_ROWS = 1600  # of `tastes`
+
+
+@pytest.mark.parametrize("name", ["SANCF", "MLP"])
+@given(size=st.integers(1, 12), depth=st.integers(2, 24), freedom=st.floats(1e-6, 10))
+def test_anchored_layers_start_as_the_dot_product(name, size, depth, freedom):
+    model = build(name, embedding_size=size, n_layers=depth, layer_freedom=freedom, hadamard_input=True)
+    user, item = torch.randn(2, 9, size)
+    torch.testing.assert_close(model.score(user, item), (user * item).sum(dim=1))
+
+
+@pytest.mark.parametrize("depth", [2, 20])
+def test_a_step_moves_the_layers_by_their_share_of_the_freedom(depth):
+    model = build("SANCF", n_layers=depth, layer_freedom=0.4, hadamard_input=True)
+    before = model.output.weight.detach().clone()
+    model.predict(pairs(50)).sum().backward()
+    torch.optim.Adam(model.parameters(), lr=0.1).step()
+    assert (model.output.weight - before).abs().max().item() == pytest.approx(0.1 * 0.4 / depth, rel=1e-3)
+
+
+def test_l2_pulls_the_layers_back_to_the_dot_product():
+    model = build("SANCF", n_layers=4, layer_freedom=1.0, hadamard_input=True)
+    layers = [*model.hidden.parameters(), *model.output.parameters()]
+    for parameter in layers:
+        parameter.data.normal_()
+        parameter.grad = torch.zeros_like(parameter)
+    torch.optim.SGD(layers, lr=1, weight_decay=1).step()
+    user, item = torch.randn(2, 9, 64)
+    torch.testing.assert_close(model.score(user, item), (user * item).sum(dim=1))
+
+
+@every_preset
+def test_evaluation_uses_the_moving_average_of_the_embeddings(tastes, name):
+    options = {"average_epochs": 0.5, "train_batch_size": 400, "embedding_size": 4}  # 8 steps an epoch
+    trainer = trainer_for({**tastes, "model": name, **options})
+    model = trainer.model
+    expected = model.item_embedding.weight.detach().clone()
+    for batch in trainer.loaders.train:
+        expected = 0.75 * expected + 0.25 * model.item_embedding.weight.detach()
+        model.calculate_loss(batch).backward()
+        trainer.optimizer.step()
+    assert not torch.allclose(model.item_embedding.weight, expected)
+    model.eval().calculate_loss(batch)
+    torch.testing.assert_close(model.item_embedding.weight, expected)
+
+
+@every_preset
+def test_total_weight_decay_is_shared_among_the_training_rows(tastes, name):
+    trainer = trainer_for({**tastes, "model": name, "total_weight_decay": 4, "weight_decay": 0.001})
+    assert trainer.optimizer.defaults["weight_decay"] == pytest.approx(0.001 + 4 / TRAINING_ROWS)
+
+
+def test_the_stock_trainer_gets_that_decay_however_many_models_a_config_builds(tastes):
+    config = Config("SANCF", config_dict=tastes | recbole_sancf.preset("SANCF") | {"total_weight_decay": 4})
+    rows = data_preparation(config, create_dataset(config))[0]._dataset
+    for _ in range(2):
+        trainer = Trainer(config, SANCF(config, rows))
+        assert trainer.optimizer.defaults["weight_decay"] == pytest.approx(4 / len(rows))
+
+
+@every_preset
+@pytest.mark.parametrize("learner", ["adam", "sparse_adam"])
+def test_a_preset_learns_passes_the_audit_and_loads(train, name, learner):
+    run = train(name, preset="tuned", epochs=40, embedding_size=16, learner=learner)
+    assert run.test_result["hit@10"] > 0.8
+    opened = recbole_sancf.load(run.path)
+    assert opened.evaluate()["test_result"] == run.test_result
+    assert opened.audit().passed
+
+
+@every_preset
+def test_a_preset_lies_over_the_defaults_and_under_the_users_options(name):
+    preset = read_properties("preset/tuned", name)
+    Path("own.yaml").write_text("preset: tuned\nlearning_rate: 0.5", encoding="utf-8")
+    config = RunConfig({"model": name, "eval_step": 7}, ["own.yaml"])
+    assert (config["learning_rate"], config["eval_step"]) == (0.5, 7)
+    assert config["total_weight_decay"] == preset["total_weight_decay"]
+    assert config["train_neg_sample_args"]["distribution"] == "uniform"
+    assert not any(
+        RunConfig({"model": name})[key] for key in ("total_weight_decay", "average_epochs", "layer_freedom")
+    )
+
+
+def test_the_log_names_what_the_user_changed_of_a_preset(train):
+    log = (train(preset="tuned", learning_rate=0.5).path / "train.log").read_text(encoding="utf-8")
+    assert "preset    tuned, but with your learning_rate\n" in log
+
+
+def test_a_stored_run_keeps_its_values_when_the_preset_changes(train):
+    run = train(preset="tuned")
+    stored = yaml.safe_load((run.path / "config.yaml").read_bytes()) | {"average_epochs": 9.0}
+    assert RunConfig({"preset": "tuned"}, stored=stored)["average_epochs"] == 9
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"preset": "tunde"}, "preset must be one of tuned"),
+        ({"model": "CML", "preset": "tuned"}, "CML under protocol paper does not use option 'preset'"),
+        ({"model": "BPR", "preset": "tuned", "protocol": "recbole"}, "does not use option 'preset'"),
+        ({"layer_freedom": 0.1}, "needs hadamard_input=True"),
+        ({"preset": "tuned", "layer_freedom": 0}, "layer_freedom must be a number above 0"),
+        ({"average_epochs": -1}, "average_epochs must be a number of at least 0"),
+    ],
+)
+def test_mistakes_are_named(options, message):
+    with pytest.raises(RunError, match=message):
+        RunConfig(options)
+
+
+def test_stock_recbole_never_ignores_a_preset(tastes):
+    with pytest.raises(RunError, match=r"recbole_sancf.preset\(model\)"):
+        run_recbole("SANCF", config_dict={**tastes, "preset": "tuned"})
+    with pytest.raises(RunError, match="BPR has no preset that stock RecBole can run"):
+        recbole_sancf.preset("BPR")
+
+
+def test_protocol_recbole_gives_the_stock_numbers_with_a_preset(tastes, train):
+    ours = train("MLP", preset="tuned", protocol="recbole", epochs=4)
+    stock = run_recbole("MLP", config_dict={**tastes, **recbole_sancf.preset("MLP"), "epochs": 4})
+    assert ours.test_result == dict(stock["test_result"])
+
+
+def test_a_table_says_which_rows_have_the_preset(compare):
+    study = compare(models=["BPR", "Pop"], preset="tuned")
+    lines = (study.path / "table.md").read_text(encoding="utf-8").splitlines()
+    cells = {
+        row[1]: row[-2]
+        for row in reversed([[cell.strip() for cell in line.split("|")] for line in lines if "|" in line])
+    }
+    assert (cells["Model"], cells["BPR"], cells["Pop"]) == ("Preset", "tuned", "-")
+
+
+def test_finished_runs_are_named_after_their_preset(train):
+    runs = [train("BPR").path, train("BPR", preset="tuned").path]
+    assert list(recbole_sancf.compare(*runs).results["name"]) == ["BPR", "BPR, tuned"]
+
+
+def test_a_search_starts_from_the_preset_in_its_space(tastes, quick_studies):
+    tuned = recbole_sancf.tune("SANCF", **tastes, preset="tuned", trials=1, epochs=1)
+    preset = recbole_sancf.preset("SANCF")
+    assert tuned.best == {key: preset[key] for key in read_properties("search", "tuned")}
