@@ -1,7 +1,9 @@
 """`--preset=tuned` and its options. The contract suite runs the tuned models too."""
 
+from copy import deepcopy
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 import yaml
@@ -66,6 +68,15 @@ def test_evaluation_uses_the_moving_average_of_the_embeddings(tastes, name):
     torch.testing.assert_close(model.item_embedding.weight, expected)
 
 
+def test_the_average_of_a_copy_follows_any_loss():
+    original = build("MLP", n_layers=2, average_epochs=1e-9)
+    model = deepcopy(original)
+    model.item_embedding.weight.data.fill_(7)
+    model.predict(pairs(5)).sum().backward()
+    assert (model.eval().item_embedding.weight == 7).all()
+    assert not (original.eval().item_embedding.weight == 7).any()
+
+
 @every_preset
 def test_total_weight_decay_is_shared_among_the_training_rows(tastes, name):
     trainer = trainer_for({**tastes, "model": name, "total_weight_decay": 4, "weight_decay": 0.001})
@@ -78,6 +89,8 @@ def test_the_stock_trainer_gets_that_decay_however_many_models_a_config_builds(t
     for _ in range(2):
         trainer = Trainer(config, SANCF(config, rows))
         assert trainer.optimizer.defaults["weight_decay"] == pytest.approx(4 / len(rows))
+    config["weight_decay"] = 0.1
+    assert Trainer(config, SANCF(config, rows)).weight_decay == pytest.approx(0.1 + 4 / len(rows))
 
 
 @every_preset
@@ -103,15 +116,34 @@ def test_a_preset_lies_over_the_defaults_and_under_the_users_options(name):
     )
 
 
-def test_the_log_names_what_the_user_changed_of_a_preset(train):
-    log = (train(preset="tuned", learning_rate=0.5).path / "train.log").read_text(encoding="utf-8")
-    assert "preset    tuned, but with your learning_rate\n" in log
+def test_a_preset_wins_over_earlier_files_but_never_over_flags():
+    Path("plain.yaml").write_text("learning_rate: 0.5\neval_step: 9", encoding="utf-8")
+    config = RunConfig({"preset": "tuned"}, ["plain.yaml", {"eval_step": 7}])  # a study's flags
+    assert (config["learning_rate"], config["eval_step"]) == (
+        recbole_sancf.preset("SANCF")["learning_rate"],
+        7,
+    )
+    assert RunConfig({"preset": None}, [{"preset": "tuned"}])["n_layers"] == 20
+
+
+@pytest.mark.parametrize(("name", "seed"), [("BPR", 1), ("BPR", 2), ("SANCF", 2)])
+def test_a_preset_does_not_stop_at_chance_where_an_epoch_is_one_step(tastes, name, seed):
+    rows = pd.read_table(Path(tastes["data_path"], "tastes", "tastes.inter"), nrows=96 * 12)
+    rows.columns = ["user_id", "item_id", "timestamp"]
+    run = recbole_sancf.train(name, rows, preset="tuned", seed=seed, epochs=60)
+    assert run.test_result["hit@10"] > 0.9
+
+
+def test_patience_counts_batches_only_where_that_is_longer(tastes):
+    options = {**tastes, "model": "BPR", "train_batch_size": 400, "eval_step": 2}  # 8 steps an epoch
+    assert [trainer_for(options | {"stopping_batches": n}).stopping_step for n in (10, 161)] == [5, 11]
 
 
 def test_a_stored_run_keeps_its_values_when_the_preset_changes(train):
-    run = train(preset="tuned")
+    Path("plain.yaml").write_text("average_epochs: 1", encoding="utf-8")
+    run = train(preset="tuned", config_files="plain.yaml")
     stored = yaml.safe_load((run.path / "config.yaml").read_bytes()) | {"average_epochs": 9.0}
-    assert RunConfig({"preset": "tuned"}, stored=stored)["average_epochs"] == 9
+    assert RunConfig({"preset": "tuned"}, ["plain.yaml"], stored)["average_epochs"] == 9
 
 
 @pytest.mark.parametrize(
@@ -120,7 +152,7 @@ def test_a_stored_run_keeps_its_values_when_the_preset_changes(train):
         ({"preset": "tunde"}, "preset must be one of tuned"),
         ({"model": "CML", "preset": "tuned"}, "CML under protocol paper does not use option 'preset'"),
         ({"model": "BPR", "preset": "tuned", "protocol": "recbole"}, "does not use option 'preset'"),
-        ({"layer_freedom": 0.1}, "needs hadamard_input=True"),
+        ({"layer_freedom": 0.1}, "give hadamard_input=True"),
         ({"preset": "tuned", "layer_freedom": 0}, "layer_freedom must be a number above 0"),
         ({"average_epochs": -1}, "average_epochs must be a number of at least 0"),
     ],
@@ -131,8 +163,9 @@ def test_mistakes_are_named(options, message):
 
 
 def test_stock_recbole_never_ignores_a_preset(tastes):
-    with pytest.raises(RunError, match=r"recbole_sancf.preset\(model\)"):
-        run_recbole("SANCF", config_dict={**tastes, "preset": "tuned"})
+    for model, name in [("SANCF", "tuned"), ("SANCF", "tunde"), ("GMF", "tuned")]:
+        with pytest.raises(RunError, match=r"recbole_sancf.preset\(model\)"):
+            run_recbole(model, config_dict={**tastes, "preset": name})
     with pytest.raises(RunError, match="BPR has no preset that stock RecBole can run"):
         recbole_sancf.preset("BPR")
 
@@ -144,13 +177,13 @@ def test_protocol_recbole_gives_the_stock_numbers_with_a_preset(tastes, train):
 
 
 def test_a_table_says_which_rows_have_the_preset(compare):
-    study = compare(models=["BPR", "Pop"], preset="tuned")
+    study = compare(models=["BPR", "Pop"], preset="tuned", eval_step=1)
     lines = (study.path / "table.md").read_text(encoding="utf-8").splitlines()
     cells = {
         row[1]: row[-2]
         for row in reversed([[cell.strip() for cell in line.split("|")] for line in lines if "|" in line])
     }
-    assert (cells["Model"], cells["BPR"], cells["Pop"]) == ("Preset", "tuned", "-")
+    assert (cells["Model"], cells["BPR"], cells["Pop"]) == ("Preset", "tuned, except eval_step", "-")
 
 
 def test_finished_runs_are_named_after_their_preset(train):

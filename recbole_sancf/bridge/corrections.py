@@ -8,7 +8,7 @@ from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from recbole.model import general_recommender as stock
 
-from recbole_sancf.models.regularised import Regularised
+from recbole_sancf.models.tunable import Tunable
 from recbole_sancf.nn.graph import NeighbourSum
 
 
@@ -52,7 +52,7 @@ class LightGCN(stock.LightGCN):
         return (total / (self.n_layers + 1)).split([self.n_users, self.n_items])
 
 
-class BPR(Regularised, stock.BPR):
+class BPR(Tunable, stock.BPR):
     """The same model, with the options that it needs to meet a tuned SA-NCF on equal terms."""
 
 

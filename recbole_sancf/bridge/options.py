@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Iterable, Mapping
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +65,6 @@ class GivenOptions:
         preset, self.about_dataset = dataset_preset(dataset) if protocols and not is_file else ({}, {})
         self.presets = merge(*(read_properties("protocol", name) for name in protocols), preset)
         self.presets |= {} if stored or not self.data_file else _beside_ncf_file(self.data_file)
-        self.of_model_preset: Options = {}
         self.unused: list[str] = []
 
     def resolve(self, model: type, stock: Options) -> Options:
@@ -76,24 +76,32 @@ class GivenOptions:
             check(key, value, known.setdefault(key, value))
         if self.run["protocol"] == "recbole":  # as in a stock run, a whole dict replaces its default
             stock = {key: None if key in self.written else value for key, value in stock.items()}
-        layers = []
+        sources = []
         for origin, options in self.files:
             try:
-                layers += self._read(options, known, model, shared=True)
+                sources.append(self._read(options, known, model, shared=True))
             except RunError as error:
                 raise RunError(f"{origin}{error}") from error
-        layers += self._read(self.flags, known, model, shared=False)
+        sources.append(self._read(self.flags, known, model, shared=False))
+        layers = [merge(stock, ours) | self.stored, *chain(*self._with_preset(sources, as_run))]
         dataset = str(self.data_file.absolute()) if self.data_file else self.run["dataset"]
         run = {"model": stored_name(model), "dataset": dataset, "protocol": self.run["protocol"]}
-        if name := merge(*layers).get("preset"):
-            self.of_model_preset = model_defaults(as_run, name)
-        options = merge(run, merge(stock, ours, self.of_model_preset) | self.stored, *layers, run)
+        options = merge(run, *layers, run)
         paths = {
             key: options[key]
             for key in ("data_path", *SPLIT_PATHS, *WEIGHT_PATHS)
             if options.get(key) and options[key] != self.stored.get(key)
         }
         return options | {key: str(Path(path).expanduser().absolute()) for key, path in paths.items()}
+
+    def _with_preset(self, sources: list[list[Options]], model: type) -> list[list[Options]]:
+        """A preset wins over the files before the one that names it, and never over a flag."""
+        naming = [n for n, layers in enumerate(sources) if "preset" in merge(*layers)]
+        if not naming or not (name := merge(*sources[naming[-1]])["preset"]):
+            return sources
+        place = min(naming[-1], sum(bool(origin) for origin, _ in self.files))
+        values = {key: self.stored.get(key, value) for key, value in model_defaults(model, name).items()}
+        return [*sources[:place], [values], *sources[place:]]
 
     def _read(self, options: Options, known: Options, model: type, shared: bool) -> list[Options]:
         """Typed and checked options. A shared file may also hold options of other models."""
@@ -125,7 +133,7 @@ class GivenOptions:
         try:
             source = "".join(map(inspect.getsource, classes))
         except (OSError, TypeError):  # a class typed at a prompt may read anything
-            return list(self.written)
+            return [key for key in self.written if key != "preset"]
         return [key for key in re.findall(r"""config\[["']([a-z][\w-]*)["']\]""", source) if key != "device"]
 
 

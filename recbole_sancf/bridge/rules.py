@@ -107,6 +107,7 @@ _BY_NAME = {
     "epochs": _whole(1),
     "eval_step": _whole(0),
     "stopping_step": _whole(0),
+    "stopping_batches": _whole(0),
     "train_batch_size": _whole(1),
     "eval_batch_size": _whole(1),
     "learner": _one_of("adam", "adamw", "sparse_adam", "sgd", "adagrad", "rmsprop", fold=str.lower),

@@ -37,10 +37,12 @@ class PairScorer(GeneralRecommender):
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
         # Stock Config reads only RecBole's own property files.
-        if config["preset"] and model_defaults(type(self), config["preset"]).keys() - set(
-            config.external_config_dict
-        ):
-            raise RunError("stock RecBole has no presets: pass recbole_sancf.preset(model) as config_dict")
+        if config["preset"]:
+            preset = model_defaults(type(self), config["preset"])
+            if not preset or preset.keys() - set(config.external_config_dict):
+                raise RunError(
+                    "stock RecBole has no presets: pass recbole_sancf.preset(model) as config_dict"
+                )
         for key, default in model_defaults(type(self)).items():
             if config[key] is None:
                 config[key] = default

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from recbole_sancf.errors import RunError
 from recbole_sancf.models.base import PairScorer
-from recbole_sancf.models.regularised import Regularised
+from recbole_sancf.models.tunable import Tunable
 from recbole_sancf.nn.anchoring import anchor_to_dot_product
 from recbole_sancf.nn.attention import layer_attention
 from recbole_sancf.nn.linear import constant_weights
@@ -19,7 +19,7 @@ _MAX_LAYER_WEIGHTS = 10**9  # with gradients and Adam's state, 16 GB
 _STATES_IN_CACHE = 768 * 20 * 128  # numbers
 
 
-class MLP(Regularised, PairScorer):
+class MLP(Tunable, PairScorer):
     has_hidden_layers = True
     attends = False
     output_layer: Callable[[int], nn.Linear] = LastLayerOutput
@@ -33,7 +33,7 @@ class MLP(Regularised, PairScorer):
     def check_options(cls, config: Config) -> None:
         super().check_options(config)
         if config["layer_freedom"] and not config["hadamard_input"]:
-            raise RunError("layer_freedom starts from p * q, so it needs hadamard_input=True")
+            raise RunError("layer_freedom starts from p * q: give hadamard_input=True, or layer_freedom=None")
         if (weights := (config["n_layers"] - 1) * (2 * config["embedding_size"]) ** 2) > _MAX_LAYER_WEIGHTS:
             raise RunError(
                 f"n_layers={config['n_layers']} and embedding_size={config['embedding_size']} make "

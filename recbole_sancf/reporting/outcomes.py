@@ -26,7 +26,6 @@ class Outcome:
     result: dict[str, Any] = field(default_factory=dict)
     valid_metric: str = ""
     rankings: dict[str, Scores] = field(default_factory=dict)  # "sampled" or "full", the run's own first
-    preset: str | None = None
 
     @property
     def cost(self) -> dict[str, float]:
@@ -47,8 +46,9 @@ def read_outcome(entry: Entry, other_ranking: Path | None) -> Outcome:
     folder = RunFolder(entry.folder)
     result, options = folder.read_result(), folder.read_options()
     own, other = ("full", "sampled") if test_mode(options) == "full" else ("sampled", "full")
-    rankings = {own: _scores(result, folder.per_user_file)}
-    outcome = Outcome(entry, None, result, options["valid_metric"], rankings, options.get("preset"))
+    outcome = Outcome(
+        entry, None, result, options["valid_metric"], {own: _scores(result, folder.per_user_file)}
+    )
     if other_ranking and other_ranking.exists():
         outcome.rankings[other] = _scores(read_json(other_ranking), other_ranking.with_suffix(".csv"))
     elif other_ranking:

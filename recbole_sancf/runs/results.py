@@ -12,7 +12,9 @@ from recbole.evaluator import DataStruct
 from recbole.utils import ModelType
 
 from recbole_sancf.bridge.config import RunConfig
+from recbole_sancf.bridge.corrections import corrected
 from recbole_sancf.bridge.values import dotted
+from recbole_sancf.defaults import model_defaults
 from recbole_sancf.evaluation.metrics import per_user
 from recbole_sancf.folder import FORMAT_VERSION
 from recbole_sancf.pairs import fingerprint
@@ -36,10 +38,15 @@ def describe_protocol(config: RunConfig) -> str:
     return f"{config['protocol']}{changed} ({split}, {candidates})"
 
 
-def describe_preset(config: RunConfig) -> str:
-    own = dotted(config.options)
-    changed = [key for key, value in dotted(config.given.of_model_preset).items() if own.get(key) != value]
-    return config["preset"] + (f", but with your {', '.join(changed)}" if changed else "")
+def describe_preset(config: RunConfig) -> str | None:
+    if not (name := config["preset"]):
+        return None
+    preset, own = (
+        model_defaults(corrected(config.model_class, config["protocol"]), name),
+        dotted(config.options),
+    )
+    changed = [key for key, value in dotted(preset).items() if own.get(key) != value]
+    return name + (f", except {', '.join(changed)}" if changed else "")
 
 
 def heading(config: RunConfig) -> dict[str, Any]:
@@ -57,6 +64,7 @@ def summary(
     return {
         "format_version": FORMAT_VERSION,
         **heading(config),
+        "preset": describe_preset(config),
         "best_epoch": trainer.best_epoch,
         "best_valid_score": trainer.best_valid_score if trainer.best_valid_result else None,
         "valid_score_bigger": config["valid_metric_bigger"],

@@ -84,8 +84,8 @@ def continued(
     try:
         with run_log(folder.log_file, config["state"] or "info"):
             logger.info(f"protocol  {results.describe_protocol(config)}")
-            if config["preset"]:
-                logger.info(f"preset    {results.describe_preset(config)}")
+            if preset := results.describe_preset(config):
+                logger.info(f"preset    {preset}")
             if unused := ", ".join(config.given.unused):
                 logger.warning(f"this run does not use {unused} from the config files")
             logger.info(f"folder    {folder.path}")

@@ -67,9 +67,9 @@ def _placed(paths: list[Path], earlier: list[Entry]) -> list[Entry]:
     for path, own in options.items():
         settings, alike = _settings(own), by_model[_series(own)]
         keys = dict.fromkeys(key for other in alike for key in other)
-        varied = {
-            key: settings.get(key) for key in keys if any(o.get(key) != settings.get(key) for o in alike)
-        }
+        # An option that is off equals one that an earlier release lacked.
+        differing = [k for k in keys if any((o.get(k) or None) != (settings.get(k) or None) for o in alike)]
+        varied = {key: settings.get(key) for key in differing}
         first = (earlier + entries)[0].dataset if earlier + entries else Path(own["dataset"]).name
         entries.append(
             Entry(_series(own), varied, datasets.get(_fingerprint(path), first), own["seed"], path)

@@ -7,3 +7,4 @@ train_batch_size: 4096                  # 1,024 positives
 train_neg_sample_args: {sample_num: 4}
 eval_step: 2
 stopping_step: 3
+stopping_batches: 300                   # On small data, six epochs are too few steps.
