@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.parametrize import register_parametrization
 
+from recbole_sancf.nn.linear import derived_weight
+
 
 def anchor_to_dot_product(layers: list[nn.Linear], freedom: float) -> None:
     """For ReLU layers of width 2d on [p; q; p * q], and an output layer whose inputs end with their last.
@@ -37,7 +39,7 @@ class _Anchor(nn.Module):
         self.scale = scale
 
     def forward(self, change: Tensor) -> Tensor:
-        return self.start.add(change, alpha=self.scale)
+        return derived_weight(change, lambda: self.start.add(change, alpha=self.scale))
 
     def right_inverse(self, weight: Tensor) -> Tensor:
         return (weight - self.start) / self.scale

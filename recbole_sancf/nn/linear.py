@@ -1,6 +1,6 @@
 """Dense products, computed in the way that is fastest on a CPU."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -31,6 +31,15 @@ def constant_weights() -> Iterator[None]:
             yield
     finally:
         _packed.reset(token)
+
+
+def derived_weight(source: Tensor, derive: Callable[[], Tensor]) -> Tensor:
+    """Within `constant_weights`, it is computed once, and then laid out like any parameter."""
+    if (packed := _packed.get()) is None:
+        return derive()
+    if source not in packed:
+        packed[source] = torch.nn.Parameter(derive(), requires_grad=False)
+    return packed[source]
 
 
 def autocast(*tensors: Tensor) -> tuple[Tensor, ...]:
