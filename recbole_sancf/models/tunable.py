@@ -31,6 +31,6 @@ def _batches(config: Config, dataset: Dataset) -> int:
 
 def _add_weight_decay(config: Config, more: float) -> None:
     """Only once, though a config may build several models."""
-    own, total = config["weight_decay_before_and_after"] or (None, None)
+    own, total = config["weight_decay_before_and_after"] or (0.0, None)
     own = own if config["weight_decay"] == total else config["weight_decay"]
     config["weight_decay"], config["weight_decay_before_and_after"] = own + more, (own, own + more)
