@@ -150,7 +150,7 @@ def test_a_stored_run_keeps_its_values_when_the_preset_changes(train):
     ("options", "message"),
     [
         ({"preset": "tunde"}, "preset must be one of tuned"),
-        ({"model": "CML", "preset": "tuned"}, "CML under protocol paper does not use option 'preset'"),
+        ({"model": "CML", "preset": "tuned"}, "CML under protocol paper does not use option 'preset'$"),
         ({"model": "BPR", "preset": "tuned", "protocol": "recbole"}, "does not use option 'preset'"),
         ({"layer_freedom": 0.1}, "give hadamard_input=True"),
         ({"preset": "tuned", "layer_freedom": 0}, "layer_freedom must be a number above 0"),
@@ -184,6 +184,8 @@ def test_a_table_says_which_rows_have_the_preset(compare):
         for row in reversed([[cell.strip() for cell in line.split("|")] for line in lines if "|" in line])
     }
     assert (cells["Model"], cells["BPR"], cells["Pop"]) == ("Preset", "tuned, except eval_step", "-")
+    runs = pd.read_csv(study.path / "results.csv", keep_default_na=False)
+    assert dict(runs[["name", "preset"]].values) == {"BPR": "tuned, except eval_step", "Pop": ""}
 
 
 def test_finished_runs_are_named_after_their_preset(train):

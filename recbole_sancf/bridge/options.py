@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -121,7 +122,10 @@ class GivenOptions:
                 raise unknown("option", name, spellings)
             if not shared:
                 run = f"{model.__name__} under protocol {self.run['protocol']}"
-                raise RunError(f"{run} does not use option {name!r}; {nearest(name, spellings)}")
+                # A real option is seldom a misspelling, so only a close name is worth a hint.
+                has_hint = name in _OTHER_NAMES or get_close_matches(name, spellings, cutoff=0.65)
+                hint = f"; {nearest(name, spellings)}" if has_hint else ""
+                raise RunError(f"{run} does not use option {name!r}{hint}")
             self.unused.append(name)
         return layers
 

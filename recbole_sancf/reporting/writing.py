@@ -49,7 +49,7 @@ def _result(outcome: Outcome, folder: Path) -> dict[str, Any]:
     entry, result = outcome.entry, outcome.result
     row = {"dataset": entry.dataset, "name": entry.name, "model": result.get("model"), "seed": entry.seed}
     if result:
-        row["protocol"] = result["protocol"]
+        row |= {"protocol": result["protocol"], "preset": result.get("preset")}
         for number, (ranking, scores) in enumerate(outcome.rankings.items()):
             row |= {
                 f"{ranking} {metric}" if number else metric: value for metric, value in scores.means.items()
