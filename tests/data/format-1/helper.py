@@ -1,0 +1,2 @@
+def scaled(scores):
+    return 2 * scores
