@@ -8,4 +8,5 @@ models:
   No averaging: {model: SANCF, average_epochs: 0.0}
   BPR loss: {model: SANCF, loss_type: BPR, total_weight_decay: 1.0}   # This loss bears half the L2.
 preset: tuned
+time_ties: file
 datasets: [amazon-grocery-gourmet-food]

@@ -40,4 +40,8 @@ MODELS = {
 
 if __name__ == "__main__":
     _, flags = parse_options(sys.argv[1:])
-    print(compare(**{"models": MODELS, "metrics": "Hit,NDCG,PaperNDCG", "seeds": 1} | flags))
+    print(
+        compare(
+            **{"models": MODELS, "metrics": "Hit,NDCG,PaperNDCG", "time_ties": "file", "seeds": 1} | flags
+        )
+    )

@@ -92,7 +92,7 @@ def main() -> None:
     parser.add_argument("--n_layers", default=20)
     parser.add_argument("--epochs", default=10)
     parser.add_argument("--seed", default=2020)
-    config, rng = RunConfig(vars(parser.parse_args())), np.random.default_rng(0)
+    config, rng = RunConfig(vars(parser.parse_args()) | {"time_ties": "file"}), np.random.default_rng(0)
     splits = read_data(config).splits
     valid, test = (candidate_lists(HeldOut(config, splits, phase), rng) for phase in ("valid", "test"))
     model = trained(config, splits.train, [valid[n] for n in rng.permutation(len(valid))[:VALIDATION_USERS]])

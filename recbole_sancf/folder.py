@@ -18,6 +18,7 @@ from recbole.config import Config
 
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import PARTIAL_SUFFIX, replacing, take_lock, write_text
+from recbole_sancf.migrations import FILE_ORDER, predates_time_ties
 
 FORMAT_VERSION = 1
 
@@ -98,7 +99,7 @@ class RunFolder:
             raise RunError(f"{self.config_file} is damaged: {error}") from error
         if not isinstance(options, dict) or not {"model", "dataset", "protocol", "eval_args"} <= set(options):
             raise RunError(f"{self.config_file} is damaged, or is not the configuration of a run")
-        return options
+        return options | (FILE_ORDER if predates_time_ties(options) else {})
 
     def save_result(self, result: dict[str, Any]) -> None:
         write_text(self.result_file, json.dumps(result, indent=2))

@@ -20,6 +20,12 @@ def core_count() -> int:
     return loky.cpu_count(only_physical_cores=True)
 
 
+def threads_from_environment() -> int | None:
+    """OpenMP takes a list, whose first number is for the outermost level."""
+    first = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(int(first), core_count()) or None if first.isdecimal() else None
+
+
 def new_process(threads: int) -> loky.ProcessPoolExecutor:
     """loky's, since they need no `__main__` guard in a script, and can be given classes from a notebook."""
     multiprocessing.current_process().daemon = False  # as a Dask worker is, which forbids it children

@@ -32,7 +32,7 @@ HEADER = "user_id:token\titem_id:token\ttimestamp:float"
 # The files in INPUTS hold the same 30 interactions, and these are the last of each user.
 INPUTS = Path(__file__).parent / "data" / "inputs"
 TEST_ITEMS = {"ana": "sku2", "NA": "sku4", "007": "sku6", "7": "sku8", "null": "None", "zoë": "sku0"}
-COUNTS = {"users": 6, "items": 12, "train": 18, "valid": 6, "test": 6}
+COUNTS = {"users": 6, "items": 12, "train": 18, "valid": 6, "test": 6, "cold_users": 0}
 
 
 def write_dataset(folder, name, rows, header=HEADER):
@@ -72,7 +72,7 @@ def trainer_for(options):
 @pytest.fixture(autouse=True)
 def no_network(monkeypatch):
     def loopback_only(url, **options):
-        if not url.startswith("http://127.0.0.1:"):
+        if not getattr(url, "full_url", url).startswith("http://127.0.0.1:"):
             raise URLError("tests have no network")
         return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, **options)
 

@@ -17,11 +17,11 @@ from tests.conftest import trainer_for, write_dataset
             "sample_num": st.integers(1, 4),
             "distribution": st.sampled_from(["uniform", "popularity"]),
             "dynamic": st.booleans(),
-            "candidate_num": st.just(2),
         }
     ),
 )
 def test_an_epoch_holds_each_training_row_with_true_negatives(tastes, model, batch_size, negatives):
+    negatives["candidate_num"] = 2 * negatives["dynamic"]
     options = {"model": model, "train_batch_size": batch_size, "train_neg_sample_args": negatives}
     trainer = trainer_for(tastes | options)
     trainer.loaders.train.get_model(trainer.model)
@@ -58,7 +58,12 @@ def test_popular_negatives_follow_training_counts_alone(tmp_path):
     ]
     negatives = {"distribution": "popularity", "alpha": 0.5, "sample_num": 3000}
     trainer = trainer_for(
-        {"model": "BPR", "train_neg_sample_args": negatives, **write_dataset(tmp_path, "d", rows)}
+        {
+            "model": "BPR",
+            "time_ties": "file",
+            "train_neg_sample_args": negatives,
+            **write_dataset(tmp_path, "d", rows),
+        }
     )
     [batch] = [batch for batch in trainer.loaders.train if batch["user_id"][0] == 1]
     drawn = trainer.splits.train.id2token("item_id", batch["neg_item_id"].numpy())

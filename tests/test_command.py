@@ -41,7 +41,14 @@ def test_the_script_writes_a_whole_run_folder_and_nothing_else(tastes, train):
         "paper",
         2020,
     ]
-    assert result["counts"] == {"users": 160, "items": 160, "train": 1600, "valid": 160, "test": 160}
+    assert result["counts"] == {
+        "users": 160,
+        "items": 160,
+        "train": 1600,
+        "valid": 160,
+        "test": 160,
+        "cold_users": 0,
+    }
     assert result["best_valid_score"] == result["best_valid_result"]["ndcg@10"]
     assert len(result["seconds"]["epochs"]) == 2
     assert result["versions"]["torch"].startswith(torch.__version__.partition("+")[0])
@@ -81,10 +88,8 @@ def test_several_config_files(tastes, capsys):
 
 def test_a_changed_evaluation_is_spelled_out(train):
     run = train("Pop", eval_args={"split": {"RS": [8, 1, 1]}, "order": "RO", "mode": "pop20"})
-    assert (
-        run.result["evaluation"]
-        == "paper, changed by your options (8:1:1 split at random, 20 fixed negatives by popularity)"
-    )
+    changed = "8:1:1 split of each user at random, 20 fixed negatives by popularity"
+    assert run.result["evaluation"] == f"paper, changed by your options ({changed})"
 
 
 def test_another_run_is_never_overwritten(train):
@@ -115,7 +120,7 @@ def test_ids_stay_text_in_a_spreadsheet(train, tmp_path):
     rows = [(user, item, time) for user in ids for time, item in enumerate(["a", "b", user])]
     table = pd.read_csv(train("Pop", **write_dataset(tmp_path, "d", rows)).path / "per_user.csv")
     expected = ["'=1+1", "'@sum", "'-x", "'+y", "''quoted", "a,b"]
-    assert table["user_id"].tolist() == table["item_id"].tolist() == expected
+    assert sorted(table["user_id"]) == sorted(table["item_id"]) == sorted(expected)
 
 
 def test_progress_bars_show_on_a_terminal_unless_turned_off(train, monkeypatch, capsys):

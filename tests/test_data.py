@@ -14,7 +14,7 @@ from recbole_sancf.data.dataset import ExactDataset
 from recbole_sancf.data.loading import read_data
 from recbole_sancf.data.sources import find_source
 from recbole_sancf.data.splits import Splits
-from tests.conftest import HEADER, INPUTS, TEST_ITEMS, held_out, split_rows, write_dataset
+from tests.conftest import COUNTS, HEADER, INPUTS, TEST_ITEMS, held_out, split_rows, write_dataset
 
 AWKWARD = (INPUTS / "atomic.inter").read_text(encoding="utf-8")
 
@@ -45,7 +45,7 @@ def splits_of(**options):
 def test_ids_stay_text_and_time_keeps_its_precision(train, text):
     run = train("Pop", **saved(text))
     assert held_out(run) == TEST_ITEMS
-    assert run.result["counts"] == {"users": 6, "items": 12, "train": 18, "valid": 6, "test": 6}
+    assert run.result["counts"] == COUNTS
 
 
 @given(
@@ -63,7 +63,7 @@ def test_leave_one_out_equals_a_plain_one(rows):
     folder = Path(mkdtemp())
     data = write_dataset(folder, "d", [(user, item, 1_700_000_000 + time) for user, item, time in rows])
     if expected[2]:
-        assert list(map(set, split_rows(splits_of(**data, rm_dup_inter=None)))) == expected
+        assert list(map(set, split_rows(splits_of(**data, time_ties="file")))) == expected
     shutil.rmtree(folder)
 
 
@@ -77,8 +77,9 @@ def test_dropped_rows_and_unevaluated_users_are_counted(train, capsys):
 
 
 def test_a_changed_file_is_read_again(train):
-    first = train("Pop", **saved(AWKWARD), save_dataset=True)
-    second = train("Pop", **saved(AWKWARD + "ana\tnew\t1800000000\n"), save_dataset=True)
+    Path("stock.yaml").write_text("save_dataset: True")
+    first = train("Pop", **saved(AWKWARD), config_files="stock.yaml")
+    second = train("Pop", **saved(AWKWARD + "ana\tnew\t1800000000\n"), config_files="stock.yaml")
     assert held_out(second)["ana"] == "new"
     assert first.result["fingerprint"] != second.result["fingerprint"]
 
@@ -109,7 +110,7 @@ def test_item_features_load_with_their_ids_intact():
 
 def test_given_splits_cannot_put_a_test_pair_into_training():
     Path("dataset/own").mkdir(parents=True)
-    for name, items in {"train": "xy", "valid": "z", "test": "xw"}.items():
+    for name, items in {"train": "xy", "valid": "yz", "test": "xw"}.items():
         Path(f"dataset/own/own.{name}.inter").write_text(
             HEADER + "".join(f"\na\t{item}\t0" for item in items)
         )
@@ -164,7 +165,9 @@ def test_filters_and_splits_equal_recboles_row_for_row(pairs, users, items, spli
         "val_interval.rating": "[2,5]",
     }
     options |= {"load_col": columns | ({"item": ["item_id", "k"]} if has_features else {})}
-    config = RunConfig({**data, **options, "eval_args": {"split": split, "group_by": group_by}})
+    grouping = {"group_by": group_by} if "RS" in split else {}
+    options["time_ties"] = "file"
+    config = RunConfig({**data, **options, "eval_args": {"split": split, **grouping}})
 
     def outcome(make):
         try:
@@ -173,7 +176,7 @@ def test_filters_and_splits_equal_recboles_row_for_row(pairs, users, items, spli
             return None
         return split_rows(parts), Splits(*parts).ids()
 
-    assert outcome(lambda: ExactDataset(config, find_source(config, None, folder))) == outcome(
-        lambda: Dataset(config)
-    )
+    assert outcome(
+        lambda: ExactDataset(config, find_source(config, None, folder), keeps_all=True)
+    ) == outcome(lambda: Dataset(config))
     shutil.rmtree(folder)

@@ -22,7 +22,7 @@ from tests.test_own_files import zipped
 # Each of 30 users has 20 of 30 items, so all are in the 20-core. Two more rows are in no core.
 ROWS = [(f"u{user}", f"i{(user + step) % 30}", 5, step) for user in range(30) for step in range(20)]
 ROWS += [("rare", "i0", 5, 0), ("u0", "rare", 5, 99)]
-CORE = {"users": 30, "items": 30, "train": 540, "valid": 30, "test": 30}
+CORE = {"users": 30, "items": 30, "train": 540, "valid": 30, "test": 30, "cold_users": 0}
 
 
 def lines(rows, separator="\t"):
@@ -162,7 +162,6 @@ def test_a_download_shows_progress_and_is_kept(serve, dataset, body, stored, mon
         ({"body": YELP_ZIP[:500], "promised": len(YELP_ZIP)}, "cut off after 500"),
         ({"body": YELP_ZIP[:500]}, "damaged"),
         ({"body": YELP_ZIP.replace(b"u29", b"u92")}, "Bad CRC"),
-        ({"body": AMAZON_GZ[:-9]}, "ended before"),
         ({"body": b"<html>Sign in</html>"}, "not the archive"),
         ({"body": gzip.compress(b"<html>Sign in</html>")}, "not the archive"),
         ({"body": zipped({"README.txt": "Moved"})}, "not the archive"),
@@ -170,11 +169,15 @@ def test_a_download_shows_progress_and_is_kept(serve, dataset, body, stored, mon
     ],
 )
 def test_a_failed_download_leaves_nothing_and_says_what_to_do(serve, answer, cause):
-    advice = (
-        r"Get yelp_academic_dataset_review.json from https://.*, or yelp2018.zip .* put it in .*yelp-2018$"
-    )
+    advice = r"Get yelp_review.csv from Kaggle .*, or yelp2018.zip .* put it in .*yelp-2018$"
     with pytest.raises(RunError, match=f"cannot download .*{cause}.*{advice}"):
         counts("yelp-2018", download_url=serve(**answer))
+    assert files() == []
+
+
+def test_a_cut_gzip_is_not_kept(serve):
+    with pytest.raises(RunError, match="cannot download .*ended before"):
+        counts("amazon-video-games", download_url=serve(AMAZON_GZ[:-9]))
     assert files() == []
 
 
@@ -183,7 +186,7 @@ def test_a_failed_download_leaves_nothing_and_says_what_to_do(serve, answer, cau
     [
         ("amazon-video-games", r"snap\.stanford.*_Video_Games_5\.json\.gz.*recbole.*Amazon_Video_Games\.zip"),
         ("ml-1m", r"cannot download https://recbole.*ml-1m\.zip.*drive\.google.*put it in"),
-        ("yahoo-r3", r"not found.*Get ydata.* from https://webscope.*put it in"),
+        ("yahoo-r3", r"not found.*Get ydata.* from someone who holds a licence.*put it in"),
         ("absent.csv", r"absent\.csv not found"),
     ],
 )

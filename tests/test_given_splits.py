@@ -99,7 +99,7 @@ def test_test_data_never_chooses_the_epoch(train):
 def test_any_files_can_be_the_split():
     files = {
         "a.csv": "user,item\nu,1\nu,2\nu,3\n",
-        "b.jsonl": '{"user": "u", "item": 4}',
+        "b.jsonl": '{"user": "u", "item": 4}\n{"user": "u", "item": 2}',
         "c.tsv": "item\tuser\n5\tu\n1\tu\n",
     }
     for name, text in files.items():

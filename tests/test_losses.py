@@ -34,7 +34,8 @@ def loss_of_one(loss_type, positive, negatives, margin, n_items):
 
 @given(st.sampled_from(LOSSES), st.integers(1, 9), st.integers(1, 5), st.floats(0, 1), st.integers(0, 99))
 def test_a_loss_matches_its_formula_on_recboles_batches(loss_type, n, k, margin, seed):
-    model = build("CML", seed=seed, embedding_size=3, loss_type=loss_type.upper(), margin=margin).double()
+    hinge = {"margin": margin} if "hinge" in loss_type else {}
+    model = build("CML", seed=seed, embedding_size=3, loss_type=loss_type.upper(), **hinge).double()
     model.negatives_per_positive = k
     users, items, negatives = torch.randint(30, (n,)), torch.randint(40, (n,)), torch.randint(40, (k, n))
     batch = Interaction({"user_id": users, "item_id": items}).repeat(k)

@@ -77,7 +77,7 @@ def test_python_values_need_no_converting():
 
 def test_later_wins_key_by_key():
     Path("a.yaml").write_text(
-        "model: BPR\nepochs: 7\nseed: 1\neval_args:\n  split: {RS: [8,1,1]}\n  mode: uni5\n"
+        "protocol: paper\nmodel: BPR\nepochs: 7\nseed: 1\neval_args:\n  split: {RS: [8,1,1]}\n  mode: uni5\n"
     )
     Path("b.yaml").write_bytes(b"\xef\xbb\xbfseed: 2\r\nlearning_rate: 1e-2\r\nn_layers: 3\r\n")
     config = RunConfig({"epochs": "9", "eval_args.mode.test": "full"}, ["a.yaml", "b.yaml"])
@@ -89,7 +89,10 @@ def test_later_wins_key_by_key():
         "mode": {"valid": "uni5", "test": "full"},
     }
     assert config.given.unused == ["n_layers"]
-    assert configure("--train_neg_sample_args.alpha=0.5")["train_neg_sample_args"]["sample_num"] == 2
+    assert (
+        configure("--train_neg_sample_args.distribution=popularity")["train_neg_sample_args"]["sample_num"]
+        == 2
+    )
 
 
 @pytest.mark.parametrize(
@@ -184,7 +187,9 @@ def test_a_mistake_in_a_file_names_the_file():
 def test_no_value_is_run_as_code():
     code = "open('ran', 'w').close()"
     Path("a.yaml").write_text("wandb_project: !!python/object/apply:os.mkdir [ran]")
-    assert RunConfig({"wandb_project": code, "protocol": "recbole"})["wandb_project"] == code
+    assert (
+        RunConfig({"wandb_project": code, "log_wandb": True, "protocol": "recbole"})["wandb_project"] == code
+    )
     with pytest.raises(RunError):
         RunConfig({}, ["a.yaml"])
     assert not Path("ran").exists()

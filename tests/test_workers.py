@@ -15,7 +15,7 @@ import pytest
 import torch
 
 import recbole_sancf
-from recbole_sancf import GMF, RunError
+from recbole_sancf import GMF, RunError, processes
 from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.study import workers
 from recbole_sancf.study.request import Settings
@@ -117,12 +117,24 @@ def test_on_dask_a_killed_worker_loses_nothing(tastes, start, undisturbed):
 )
 def test_cores_and_gpus_are_shared_out(monkeypatch, cores, gpus, settings, options, jobs, expected):
     made, slots = [], workers._Slots
+    monkeypatch.delenv("OMP_NUM_THREADS")
     monkeypatch.setattr(workers, "core_count", lambda: cores)
     monkeypatch.setattr(workers, "_Slots", lambda *args: made.append(args) or slots(*args))
     monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
     with workers.workers_for(Settings(**settings), RunConfig(options), jobs):
         assert made == [expected]
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"), [({}, "4 local, with 4"), ({"threads": 8}, "2 local, with 8")]
+)
+def test_omp_num_threads_is_the_default_of_threads(monkeypatch, settings, expected):
+    for module in (workers, processes):
+        monkeypatch.setattr(module, "core_count", lambda: 16)
+    monkeypatch.setenv("OMP_NUM_THREADS", "4")
+    with workers.workers_for(Settings(**settings), RunConfig({}), 100) as found:
+        assert found.description.startswith(expected)
 
 
 def test_a_worker_keeps_to_its_threads_and_takes_a_class_without_a_file(tastes):

@@ -5,7 +5,7 @@ item_inter_num_interval: "[5,inf)"
 about:
   paper: {title: CDs & Vinyl, users: 75258, items: 64393, train: 947076}
   publisher:
-    page: https://cseweb.ucsd.edu/~jmcauley/datasets/amazon/links.html
+    origin: https://cseweb.ucsd.edu/~jmcauley/datasets/amazon/links.html
     file: reviews_CDs_and_Vinyl_5.json.gz
     url: https://snap.stanford.edu/data/amazon/productGraph/categoryFiles/reviews_CDs_and_Vinyl_5.json.gz
     forms:

@@ -5,7 +5,7 @@ item_inter_num_interval: "[5,inf)"
 about:
   paper: {title: Gourmet Food, users: 14681, items: 8687, train: 121892}
   publisher:
-    page: https://cseweb.ucsd.edu/~jmcauley/datasets/amazon/links.html
+    origin: https://cseweb.ucsd.edu/~jmcauley/datasets/amazon/links.html
     file: reviews_Grocery_and_Gourmet_Food_5.json.gz
     url: https://snap.stanford.edu/data/amazon/productGraph/categoryFiles/reviews_Grocery_and_Gourmet_Food_5.json.gz
     forms:

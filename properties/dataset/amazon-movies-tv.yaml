@@ -5,7 +5,7 @@ item_inter_num_interval: "[5,inf)"
 about:
   paper: {title: Movies & TV, users: 123960, items: 50023, train: 1449613}
   publisher:
-    page: https://cseweb.ucsd.edu/~jmcauley/datasets/amazon/links.html
+    origin: https://cseweb.ucsd.edu/~jmcauley/datasets/amazon/links.html
     file: reviews_Movies_and_TV_5.json.gz
     url: https://snap.stanford.edu/data/amazon/productGraph/categoryFiles/reviews_Movies_and_TV_5.json.gz
     forms:

@@ -5,7 +5,7 @@ item_inter_num_interval: "[5,inf)"
 about:
   paper: {title: Video Games, users: 24304, items: 10640, train: 183174}
   publisher:
-    page: https://cseweb.ucsd.edu/~jmcauley/datasets/amazon/links.html
+    origin: https://cseweb.ucsd.edu/~jmcauley/datasets/amazon/links.html
     file: reviews_Video_Games_5.json.gz
     url: https://snap.stanford.edu/data/amazon/productGraph/categoryFiles/reviews_Video_Games_5.json.gz
     forms:

@@ -7,6 +7,7 @@ eval_args:
   group_by: user
   mode: {valid: uni100, test: uni100}
 eval_seed: 2020                         # (int) Fixes the negatives, the order of ties and any random split.
+time_ties: random                       # The order of rows with one time: random, or that of the file.
 rm_dup_inter: first                     # Which row of a repeated user-item pair counts: first or last.
 metrics: [Hit, NDCG]
 topk: [10]

@@ -21,6 +21,7 @@ datasets:
   - amazon-grocery-gourmet-food
   - amazon-video-games
 
+time_ties: file
 epochs: 3
 eval_step: 0
 seeds: 1

@@ -1,7 +1,10 @@
 """RecBole's `Config`, built from checked options and from nothing else."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,13 +16,16 @@ from recbole.model.abstract_recommender import GeneralRecommender
 from recbole.trainer import Trainer
 from recbole.utils import EvaluatorType, InputType, ModelType, get_trainer
 
+from recbole_sancf.bridge.idle import Idle, idle_options
 from recbole_sancf.bridge.options import GivenOptions
 from recbole_sancf.bridge.registry import find_model
 from recbole_sancf.bridge.rules import check_metric
-from recbole_sancf.bridge.values import Options, merge
+from recbole_sancf.bridge.values import Options, looked_up, merge
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import StrPath
 from recbole_sancf.models.base import PairScorer
+
+FRAME = "DataFrame"  # the name of a dataset that is given as one
 
 
 class RunConfig(Config):
@@ -46,6 +52,18 @@ class RunConfig(Config):
         self._check_training()
         self._check_evaluation()
         self._check_team()
+        self._prefer_own_ml_100k()
+        self.ignored = self._ignored()
+
+    def remarks(self) -> list[str]:
+        """For the log: what the user has set in vain."""
+        by_reason = defaultdict(list)
+        for key, idle in self.ignored.items():
+            by_reason[idle.reason].append(key)
+        remarks = [f"no effect from {', '.join(keys)}: {reason}" for reason, keys in by_reason.items()]
+        if unused := ", ".join(dict.fromkeys(self.given.unused)):
+            remarks.append(f"{self['model']} does not use {unused}, which other models or protocols take")
+        return remarks
 
     @property
     def world_size(self) -> int:
@@ -60,8 +78,25 @@ class RunConfig(Config):
         return self["eval_args"]["order"] == "TO" and not self.has_given_split
 
     @property
+    def splits_globally(self) -> bool:
+        return "RS" in self["eval_args"]["split"] and self["eval_args"]["group_by"] != "user"
+
+    @property
     def has_given_split(self) -> bool:
         return bool(self["benchmark_filename"] or self["test_path"])
+
+    @property
+    def holds_out_validation(self) -> bool:
+        """Whether a given split lacks the validation rows that the run needs."""
+        has_own = self["valid_path"] or len(self["benchmark_filename"] or []) == 3
+        return self.has_given_split and not has_own and self["eval_step"] > 0
+
+    @property
+    def reads_frame(self) -> bool:
+        return self["dataset"] == FRAME
+
+    def reads(self, field: str) -> bool:
+        return self._loads(field) or field in [*(self["val_interval"] or {}), *(self["threshold"] or {})]
 
     def _load_cmd_line(self) -> Options:
         return {}
@@ -93,6 +128,25 @@ class RunConfig(Config):
         self["device"] = torch.device("cuda", index) if self["use_gpu"] else torch.device("cpu")
         self["single_spec"], self["local_rank"] = True, 0
 
+    def _prefer_own_ml_100k(self) -> None:
+        """RecBole takes the copy in its package, whatever `data_path` holds."""
+        own = Path(self.options["data_path"], "ml-100k")
+        if self["dataset"] == own.name and any(
+            chain(*(f.glob("ml-100k*.inter*") for f in (own, own.parent)))
+        ):
+            self["data_path"] = str(own)
+
+    def _ignored(self) -> dict[str, Idle]:
+        """The idle options that the user has changed. As a flag, such an option is refused."""
+        given, ignored = self.given, {}
+        for key, idle in idle_options(self).items():
+            default = looked_up(given.baseline, key)
+            if looked_up(given.typed_flags, key, default) != default and not idle.is_tolerated:
+                raise RunError(f"{key} would have no effect: {idle.reason}")
+            if looked_up(merge(given.typed_files, given.typed_flags), key, default) != default:
+                ignored[key] = idle
+        return ignored
+
     def _check_training(self) -> None:
         negatives = self["train_neg_sample_args"]
         if negatives["dynamic"] and not negatives["candidate_num"]:
@@ -100,7 +154,9 @@ class RunConfig(Config):
         trains_on_pairs = (
             self["MODEL_TYPE"] == ModelType.GENERAL and get_dataloader(self, "train") is TrainDataLoader
         )
-        has_labels = self["threshold"] or self._loads(self["LABEL_FIELD"])
+        # Under our protocols a dislike is dropped, unless a stored run's own copy of the data has it.
+        keeps_dislikes = self["protocol"] == "recbole" or self.given.stored
+        has_labels = keeps_dislikes and (self["threshold"] or self._loads(self["LABEL_FIELD"]))
         needs_negatives = trains_on_pairs and (
             self["MODEL_INPUT_TYPE"] == InputType.PAIRWISE or not has_labels
         )

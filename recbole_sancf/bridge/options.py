@@ -13,15 +13,22 @@ import yaml
 from recbole.model.abstract_recommender import AbstractRecommender
 
 from recbole_sancf.bridge.corrections import corrected
-from recbole_sancf.bridge.registry import RECBOLE_PROPERTIES, find_model, stored_name
+from recbole_sancf.bridge.registry import RECBOLE_PROPERTIES, find_model, is_users_own, stored_name
 from recbole_sancf.bridge.rules import check
-from recbole_sancf.bridge.values import Options, merge, nested, read_config_file, typed
+from recbole_sancf.bridge.values import Options, merge, nested, read_config_file, rebased, typed
 from recbole_sancf.defaults import PROPERTIES, dataset_preset, model_defaults, read_properties
 from recbole_sancf.errors import RunError, nearest, unknown
 from recbole_sancf.files import StrPath
+from recbole_sancf.migrations import implied_by_folder
 from recbole_sancf.models.base import PairScorer
 
-_RUN_DEFAULTS = {"model": "SANCF", "dataset": "ml-100k", "protocol": "paper", "output_dir": None}
+_RUN_DEFAULTS = {
+    "model": "SANCF",
+    "dataset": "ml-100k",
+    "protocol": "paper",
+    "output_dir": None,
+    "accept_terms": False,
+}
 _PROTOCOL_FILES = {"paper": ["paper"], "full": ["paper", "full"], "recbole": []}
 SPLIT_PATHS = ("valid_path", "test_path", "negatives_path")
 WEIGHT_PATHS = ("mf_pretrain_path", "mlp_pretrain_path", "pretrain_path", "pre_model_path")
@@ -48,45 +55,75 @@ class GivenOptions:
         self, flags: Mapping[str, Any], config_files: Iterable[StrPath | Options], stored: Options
     ) -> None:
         self.stored = stored
-        self.files = [
-            ("", file) if isinstance(file, dict) else (f"{file}: ", read_config_file(file))
-            for file in config_files
-        ]
+        self.files: list[tuple[str, Options]] = []
+        self.has_early_file = False
+        for file in config_files:
+            options = file if isinstance(file, dict) else read_config_file(file)
+            implied = {} if isinstance(file, dict) else implied_by_folder(Path(file), options)
+            self.files.append(("" if isinstance(file, dict) else f"{file}: ", implied | options))
+            self.has_early_file |= bool(implied)
         self.flags = dict(flags)
         self.written = merge(*(options for _, options in self.files), self.flags)
         self.run: Options = {
-            key: typed(key, self.written[key]) if key in self.written else stored.get(key, default)
+            key: typed(key, self.written[key], default) if key in self.written else stored.get(key, default)
             for key, default in _RUN_DEFAULTS.items()
         }
-        for key, value in self.run.items():
-            check(key, value)
-        dataset, protocols = self.run["dataset"], _PROTOCOL_FILES[self.run["protocol"]]
+        for key in _RUN_DEFAULTS.keys() - {"model"}:  # which may be a class
+            check(key, self.run[key], _RUN_DEFAULTS[key])
+        self._refuse_unclear_protocol()
+        dataset = self.run["dataset"]
         is_file = _NAMES_A_FILE.search(dataset) or Path(dataset).is_file()
         self.data_file = Path(dataset).expanduser() if is_file else None
-        preset, self.about_dataset = dataset_preset(dataset) if protocols and not is_file else ({}, {})
-        self.presets = merge(*(read_properties("protocol", name) for name in protocols), preset)
-        self.presets |= {} if stored or not self.data_file else _beside_ncf_file(self.data_file)
+        self.presets, self.about_dataset = self._presets(self.run["protocol"])
         self.unused: list[str] = []
+
+    def _refuse_unclear_protocol(self) -> None:
+        if self.stored or "protocol" in self.written:
+            return
+        for origin, options in self.files:
+            if origin and any(key.partition(".")[0] == "eval_args" for key in options):
+                raise RunError(
+                    f"{origin}it has eval_args and names no protocol. Add --protocol=recbole to lay it over "
+                    "RecBole's defaults, as stock RecBole does, or --protocol=paper for the paper's"
+                )
+
+    def _presets(self, protocol: str) -> tuple[Options, Options]:
+        """The defaults of a protocol and of the dataset, and what else is known about that."""
+        files, own = _PROTOCOL_FILES[protocol], self.data_file
+        preset, about = dataset_preset(self.run["dataset"]) if files and not own else ({}, {})
+        beside = _beside_ncf_file(own) if own and not self.stored else {}
+        return merge(*(read_properties("protocol", name) for name in files), preset, beside), about
+
+    def _defaults(self, model: type, stock: Options, protocol: str, preset: str | None = None) -> Options:
+        as_run = corrected(model, protocol)
+        tuned = model_defaults(as_run, preset) if preset else {}
+        return merge(stock, self._presets(protocol)[0], model_defaults(as_run), tuned)
 
     def resolve(self, model: type, stock: Options) -> Options:
         """All options of the run, given RecBole's own defaults for its model and dataset."""
-        as_run = corrected(model, self.run["protocol"])
-        ours = merge(self.presets, model_defaults(as_run))
-        known = {**_UNLISTED, **dict.fromkeys(self._read_by(model)), **stock, **ours}
+        protocol, as_run = self.run["protocol"], corrected(model, self.run["protocol"])
+        self.read_by_model = self._read_by(model.__mro__)
+        self.read_by_own_class = self._read_by(filter(is_users_own, model.__mro__))
+        self.baseline = self._defaults(model, stock, protocol) | self.stored
+        known = {**_UNLISTED, **dict.fromkeys(self.read_by_model), **self._defaults(model, stock, protocol)}
         for key, value in self.stored.items():
             check(key, value, known.setdefault(key, value))
-        if self.run["protocol"] == "recbole":  # as in a stock run, a whole dict replaces its default
-            stock = {key: None if key in self.written else value for key, value in stock.items()}
         sources = []
         for origin, options in self.files:
             try:
-                sources.append(self._read(options, known, model, shared=True))
+                sources.append(self._read_shared(options, known, model, stock))
             except RunError as error:
                 raise RunError(f"{origin}{error}") from error
         sources.append(self._read(self.flags, known, model, shared=False))
-        layers = [merge(stock, ours) | self.stored, *chain(*self._with_preset(sources, as_run))]
+        self.typed_files, self.typed_flags = merge(*chain(*sources[:-1])), merge(*sources[-1])
+        if protocol == "recbole":  # as in a stock run, a whole dict replaces its default
+            stock = {key: None if key in self.written else value for key, value in stock.items()}
+        layers = [
+            self._defaults(model, stock, protocol) | self.stored,
+            *chain(*self._with_preset(sources, as_run)),
+        ]
         dataset = str(self.data_file.absolute()) if self.data_file else self.run["dataset"]
-        run = {"model": stored_name(model), "dataset": dataset, "protocol": self.run["protocol"]}
+        run = {"model": stored_name(model), "dataset": dataset, "protocol": protocol}
         options = merge(run, *layers, run)
         paths = {
             key: options[key]
@@ -94,6 +131,16 @@ class GivenOptions:
             if options.get(key) and options[key] != self.stored.get(key)
         }
         return options | {key: str(Path(path).expanduser().absolute()) for key, path in paths.items()}
+
+    def _read_shared(self, options: Options, known: Options, model: type, stock: Options) -> list[Options]:
+        """Where a later protocol overrides the file's own, it replaces the values that came from that."""
+        layers = self._read(options, known, model, shared=True)
+        protocols: list[Any] = [options.get("protocol", self.run["protocol"]), self.run["protocol"]]
+        if protocols[0] == protocols[1]:
+            return layers
+        check("protocol", protocols[0])
+        old, new = (self._defaults(model, stock, name, merge(*layers).get("preset")) for name in protocols)
+        return [rebased(layer, old, new) for layer in layers]
 
     def _with_preset(self, sources: list[list[Options]], model: type) -> list[list[Options]]:
         """A preset wins over the files before the one that names it, and never over a flag."""
@@ -129,11 +176,9 @@ class GivenOptions:
             self.unused.append(name)
         return layers
 
-    def _read_by(self, model: type) -> list[str]:
+    def _read_by(self, bases: Iterable[type]) -> list[str]:
         """A model may read options that its property file lacks, and a user's own class has no such file."""
-        classes = [
-            cls for cls in model.__mro__ if issubclass(cls, AbstractRecommender) and cls is not PairScorer
-        ]
+        classes = [cls for cls in bases if issubclass(cls, AbstractRecommender) and cls is not PairScorer]
         try:
             source = "".join(map(inspect.getsource, classes))
         except (OSError, TypeError):  # a class typed at a prompt may read anything

@@ -161,7 +161,14 @@ _BY_NAME = {
     "transform": _or_none(
         _one_of("mask_itemseq", "inverse_itemseq", "crop_itemseq", "reorder_itemseq", "user_defined")
     ),
-    "threshold": _or_none(_DICT),
+    "threshold": _or_none(
+        Rule(
+            "one field and its lowest value, such as {rating: 4}",
+            lambda value: isinstance(value, dict) and len(value) == 1,
+        )
+    ),
+    "threshold.*": Rule("a number", _is_number),
+    "time_ties": _one_of("random", "file"),
     "embedding_size": _whole(1, 4096),
     "mf_embedding_size": _or_none(_whole(1, 4096)),
     "n_channels": _whole(1, 1024),

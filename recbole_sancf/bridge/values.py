@@ -28,15 +28,20 @@ _SINGLE_CHOICES = {"split", "threshold"}
 
 class _UniqueKeys(yaml.BaseLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        if twice := [key for key in keys if keys.count(key) > 1]:
-            raise yaml.YAMLError(f"{twice[0]!r} is given twice, and only one would count")
+        lines: dict[str, int] = {}
+        for key, _ in node.value:
+            name, line = str(key.value), key.start_mark.line + 1
+            if name in lines:
+                raise yaml.YAMLError(
+                    f"{name!r} is given twice, on lines {lines[name]} and {line}: join the two"
+                )
+            lines[name] = line
         return super().construct_mapping(node, deep)
 
 
-def _load(source: str | bytes, unique_keys: bool = False) -> Any:
+def _load(source: str | bytes) -> Any:
     # BaseLoader builds only text, lists and dicts: no code runs, and 2024-10-12 or 007 is not converted.
-    return yaml.load(source, _UniqueKeys if unique_keys else yaml.BaseLoader)
+    return yaml.load(source, _UniqueKeys)
 
 
 def config_paths(config_files: StrPath | Iterable[StrPath] | None) -> list[StrPath]:
@@ -46,13 +51,15 @@ def config_paths(config_files: StrPath | Iterable[StrPath] | None) -> list[StrPa
     return [path for item in config_files or () for path in config_paths(item)]
 
 
-def read_config_file(path: StrPath, unique_keys: bool = False) -> Options:
+def read_config_file(path: StrPath) -> Options:
     try:
-        options = _load(Path(path).read_bytes(), unique_keys) or {}
+        options = _load(Path(path).read_bytes()) or {}
     except (OSError, yaml.YAMLError) as error:
         raise RunError(f"cannot read config file {path}: {error}") from error
     if not isinstance(options, dict):
         raise RunError(f"config file {path} must hold lines of the form 'option: value'")
+    if "accept_terms" in options:  # files are passed on, and would accept for someone else
+        raise RunError(f"{path}: accept_terms is each user's own choice, so it can only be a flag")
     return options
 
 
@@ -117,14 +124,39 @@ def dotted(options: Options) -> Options:
     return flat
 
 
+def looked_up(options: Options, dotted_key: str, default: Any = None) -> Any:
+    value: Any = options
+    for key in dotted_key.split("."):
+        if not isinstance(value, dict) or key not in value:
+            return default
+        value = value[key]
+    return value
+
+
+def rebased(options: Options, old: Options, new: Options) -> Options:
+    """The options, with each value that is only the old default replaced by the new default."""
+    result = {}
+    for key, value in options.items():
+        own, before, after = (_by_phase(key, layer.get(key)) for layer in (options, old, new))
+        if isinstance(own, dict) and isinstance(before, dict) and key not in _SINGLE_CHOICES:
+            result[key] = rebased(own, before, after or {})
+        elif key not in old or own != before:
+            result[key] = value
+        elif key in new:
+            result[key] = after
+    return result
+
+
+def _by_phase(key: str, value: Any) -> Any:
+    return {"valid": value, "test": value} if key == "mode" and isinstance(value, str) else value
+
+
 def merge(*layers: Options) -> Options:
     """Later layers win, key by key, in nested dicts too."""
     merged: Options = {}
     for layer in layers:
         for key, value in layer.items():
-            earlier = merged.get(key)
-            if key == "mode" and isinstance(earlier, str) and isinstance(value, dict):
-                earlier = {"valid": earlier, "test": earlier}
+            earlier = _by_phase(key, merged.get(key))
             if isinstance(value, dict):
                 value = merge(
                     earlier if isinstance(earlier, dict) and key not in _SINGLE_CHOICES else {}, value

@@ -3,11 +3,12 @@
 import shutil
 import zlib
 from collections.abc import Collection
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import check_unpacked_size, replacing
+from recbole_sancf.tables.members import files_of
 
 
 def is_zip(path: Path) -> bool:
@@ -19,7 +20,7 @@ def unpack(archive: Path, label: object, target: Path, kinds: Collection[str] | 
     """Writes the dataset's files as `target.inter` and so on. No path inside the archive is followed."""
     try:
         with ZipFile(archive) as zipped:
-            members = _by_suffix(zipped.infolist(), label, [target.name, archive.stem])
+            members = _by_suffix(files_of(zipped), label, [target.name, archive.stem])
             check_unpacked_size(label, sum(member.file_size for member in members.values()))
             for suffix, member in members.items():
                 if kinds is None or suffix.rpartition(".")[2] in ("inter", *kinds):
@@ -29,10 +30,9 @@ def unpack(archive: Path, label: object, target: Path, kinds: Collection[str] | 
         raise RunError(f"{label} is damaged, or no zip that Python reads ({error})") from error
 
 
-def _by_suffix(members: list[ZipInfo], label: object, likely_stems: list[str]) -> dict[str, ZipInfo]:
-    # Both kinds of slash end a folder here. A leading dot marks what macOS adds.
-    files = [(PureWindowsPath(member.filename).name, member) for member in members if not member.is_dir()]
-    files = [(name, member) for name, member in files if not name.startswith(".")]
+def _by_suffix(
+    files: list[tuple[str, ZipInfo]], label: object, likely_stems: list[str]
+) -> dict[str, ZipInfo]:
     if len(files) == 1:
         return {"inter": files[0][1]}
     inters = [name for name, _ in files if name.endswith(".inter")]

@@ -14,12 +14,16 @@ from recbole.utils import FeatureSource, FeatureType
 from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.bridge.repairs import Table
 from recbole_sancf.data.fields import FieldReader
+from recbole_sancf.data.interactions import Interactions, joined
 from recbole_sancf.data.sources import Source
+from recbole_sancf.data.ties import count_divided_users, drawn_order
+from recbole_sancf.data.yelp import check_edition
 from recbole_sancf.errors import RunError
 from recbole_sancf.pairs import rows_of
 from recbole_sancf.tables.base import File
 
 logger = logging.getLogger(__name__)
+_MOMENT = " moment"  # a column that goes through the split. No heading starts with a space
 
 
 class ExactDataset(Dataset):
@@ -28,8 +32,9 @@ class ExactDataset(Dataset):
     config: RunConfig
     inter_feat: pd.DataFrame
 
-    def __init__(self, config: RunConfig, source: Source) -> None:
-        self.source = source
+    def __init__(self, config: RunConfig, source: Source, keeps_all: bool = False) -> None:
+        """`keeps_all` keeps dislikes and cold users, to recognise the data of a run that has them."""
+        self.source, self.keeps_all = source, keeps_all
         self.other_pairs: dict[str, torch.Tensor] = {}  # that lie in no split
         super().__init__(config)
 
@@ -47,10 +52,15 @@ class ExactDataset(Dataset):
 
     def _load_inter_feat(self, token: str, dataset_path: str) -> None:
         reader = FieldReader(self.config, "inter", self.config.splits_by_time)
-        parts = [reader.read(table, self.source.columns) for table in self.source.tables]
-        self.inter_feat = self._declared(
-            pd.concat(parts, ignore_index=True), reader, FeatureSource.INTERACTION
-        )
+        self._take([reader.read_judged(table, self.source.columns) for table in self.source.tables], reader)
+        if self.config["dataset"] in ("yelp", "yelp-2018") and not self.config.given.data_file:
+            check_edition(self.config["dataset"], self.source.name, len(self.inter_feat))
+
+    def _take(self, tables: list[Interactions], reader: FieldReader) -> None:
+        """Until it is reset, the index of `inter_feat` says where a row stands in `_read`."""
+        self._read = joined(tables, self._pair)
+        self.inter_feat = self._declared(self._read.rows, reader, FeatureSource.INTERACTION)
+        self._filtered = pd.DataFrame()
         if self.inter_feat.empty:
             raise RunError(f"{self.source.name} has no rows with both a user and an item")
 
@@ -59,6 +69,8 @@ class ExactDataset(Dataset):
         if not reader.listed:
             return None
         rows = reader.read(File(Path(filepath), filepath, self.config["encoding"]))
+        if reader.ids and self._draws_ties:  # ids without an interaction are numbered in this order
+            rows = rows.sort_values(reader.ids[0], key=lambda ids: ids.astype(str), kind="stable")
         return self._declared(rows, reader, source)
 
     def _declared(self, rows: pd.DataFrame, reader: FieldReader, source: FeatureSource | str) -> Table:
@@ -71,26 +83,46 @@ class ExactDataset(Dataset):
         return Table(rows)
 
     def _data_processing(self) -> None:
-        self._filtered = pd.DataFrame()
         super()._data_processing()
         if len(self._filtered):
             self.other_pairs["filtered"] = rows_of(self, self._filtered)
-        del self._filtered
+        del self._filtered, self._read
 
     @property
     def _pair(self) -> list[str]:
         return [self.uid_field, self.iid_field]
 
+    @property
+    def _draws_ties(self) -> bool:
+        return self.config["time_ties"] == "random"
+
     def _data_filtering(self) -> None:
-        pairs = self.inter_feat[self._pair]
-        self._counting(self._filter_by_field_value, "outside val_interval")
-        if len(self.inter_feat) < len(pairs):
-            self._filtered = pairs[~pairs.index.isin(self.inter_feat.index)]
+        self._keep_positives()
         self._drop_repeats(keep=self.config["rm_dup_inter"] or "first")
         if self.user_feat is not None or self.item_feat is not None:
             self._counting(self._filter_inter_by_user_or_item, "of users or items that have no features")
         self._counting(self._filter_by_inter_num, "of users or items outside their inter_num_interval")
+        self._break_ties()
+        self._moments = self._read.moments[self.inter_feat.index]
         self._reset_index()
+
+    def _keep_positives(self) -> None:
+        """The other rows are remembered, since their users have met those items."""
+        pairs, threshold = self.inter_feat[self._pair], self.config["threshold"] or {}
+        reasons = [f"{field} under {lowest}" for field, lowest in threshold.items()] or ["label 0"]
+        if not (self.keeps_all or self._read.is_liked.all()):
+            self._counting(lambda: self._keep(self._read.is_liked), f"that are dislikes ({reasons[0]})")
+        if not self.config.has_given_split:
+            self._counting(self._filter_by_field_value, "outside val_interval")
+        if len(self.inter_feat) < len(pairs):
+            self._filtered = pairs[~pairs.index.isin(self.inter_feat.index)]
+
+    def _break_ties(self) -> None:
+        """Ids are numbered in the order of the rows, so negatives and ties of scores follow this too."""
+        if self._draws_ties:
+            users, items = (self.inter_feat[field] for field in self._pair)
+            moments = self._read.moments[self.inter_feat.index]
+            self._keep(drawn_order(moments, users, items, self.config["eval_seed"]))
 
     def _counting(self, step: Callable[[], None], reason: str) -> None:
         before = len(self.inter_feat)
@@ -152,11 +184,42 @@ class ExactDataset(Dataset):
         super()._change_feat_format()
         if times is not None and times.dtype == float:  # RecBole rounds to float32
             self.inter_feat[self.time_field] = torch.tensor(times.to_numpy())
+        if self.config.splits_by_time:
+            self.inter_feat[_MOMENT] = torch.from_numpy(self._moments)
 
     def build(self) -> list[Dataset]:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.config["eval_seed"])
-            return super().build()
+            parts = super().build()
+        if self.config.splits_by_time:
+            rows = [
+                (part[self.uid_field], part.interaction.pop(_MOMENT))
+                for part in (p.inter_feat for p in parts)
+            ]
+            self._log_ties([(users.numpy(), moments.numpy()) for users, moments in rows])
+        return parts if self.keeps_all else self._without_cold_users(*parts)
+
+    def _log_ties(self, parts: list[tuple[np.ndarray, np.ndarray]]) -> None:
+        by_user = self.config.has_given_split or not self.config.splits_globally
+        if count := count_divided_users(parts, by_user):
+            decider = "eval_seed" if self._draws_ties else "the order of the file"
+            logger.info(
+                f"ties      {count:,} users are split among rows of one time, where {decider} decides"
+            )
+
+    def _without_cold_users(self, train: Dataset, valid: Dataset, test: Dataset) -> list[Dataset]:
+        """A user without a training row would be scored with an embedding that was never trained."""
+        is_trained = torch.bincount(train.inter_feat[self.uid_field], minlength=self.user_num) > 0
+        for name, part in {"validation": valid, "test": test}.items():
+            is_warm = is_trained[(users := part.inter_feat[self.uid_field])]
+            if not is_warm.all():
+                cold = torch.stack([part.inter_feat[field][~is_warm] for field in self._pair])
+                self.other_pairs[f"cold {name}"] = cold
+                part.inter_feat = Interaction({key: part.inter_feat[key][is_warm] for key in part.inter_feat})
+                logger.warning(
+                    f"{len(users[~is_warm].unique()):,} {name} users have no training row, and are left out"
+                )
+        return [train, valid, test]
 
     def sort(self, by: str, ascending: bool = True) -> None:
         if by != self.time_field or not ascending:  # the rows were read in order of time

@@ -9,22 +9,26 @@ from http.client import HTTPException
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
+from zipfile import BadZipFile, ZipFile
 
 from tqdm import tqdm
 
 from recbole_sancf.data.archives import is_zip, unpack
+from recbole_sancf.data.publishers import Publisher
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import check_unpacked_size
 from recbole_sancf.tables.base import File
+from recbole_sancf.version import __version__
 
 logger = logging.getLogger(__name__)
 _TIMEOUT_SECONDS = 60
 _CHUNK_BYTES = 2**20
+_USER_AGENT = f"Mozilla/5.0 (compatible; recbole-sancf/{__version__})"  # many hosts refuse Python's own
 _UNEXPECTED = "it is not the archive that was expected"
 
 
-def download(url: str, folder: Path, publishers_file: str | None, progress: bool) -> None:
-    """A zip is unpacked into the folder, as RecBole does. The publisher's file goes beside the folder."""
+def download(url: str, folder: Path, publisher: Publisher, progress: bool) -> None:
+    """RecBole's zip is unpacked into the folder, as RecBole does. The publisher's file stays packed."""
     logger.info(f"download  {url}")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -32,7 +36,11 @@ def download(url: str, folder: Path, publishers_file: str | None, progress: bool
             received = Path(scratch, "received", Path(urlsplit(url).path).name[-100:] or "file")
             received.parent.mkdir()
             _fetch(url, received, progress)
-            if is_zip(received):
+            if publisher.is_own_zip(received):
+                _check_sums(received)
+                folder.mkdir(exist_ok=True)
+                _place(received, folder / f"{publisher.file.removesuffix('.zip')}.zip")
+            elif is_zip(received):
                 unpack(received, "it", Path(scratch, folder.name))
                 for path in Path(scratch).glob("*.inter"):
                     _check_start(path, b":token")
@@ -41,18 +49,19 @@ def download(url: str, folder: Path, publishers_file: str | None, progress: bool
                 # The interactions mark a dataset as present, so they move last.
                 for path in sorted(unpacked, key=lambda path: path.suffix == ".inter"):
                     _place(path, folder / path.name)
-            elif publishers_file and File(received, "it", None).gzipped:
+            elif publisher.file.endswith(".gz") and File(received, "it", None).gzipped:
                 _check_start(received, b'{"')
                 _read_through(received)
-                _place(received, folder.parent / publishers_file)
+                _place(received, folder.parent / publisher.file)
             else:
                 raise RunError(_UNEXPECTED)
-    except (OSError, ValueError, HTTPException, EOFError, zlib.error) as error:
+    except (OSError, ValueError, HTTPException, EOFError, zlib.error, BadZipFile) as error:
         raise RunError(f"cannot download {url} ({getattr(error, 'reason', None) or error})") from error
 
 
 def _fetch(url: str, path: Path, progress: bool) -> None:
-    with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response, path.open("wb") as file:
+    request = urllib.request.Request(url, headers={"User-Agent": _USER_AGENT})
+    with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response, path.open("wb") as file:
         size = int(response.headers.get("Content-Length", 0))
         check_unpacked_size("it", size)
         bar = {"total": size or None, "desc": path.name, "leave": False, "disable": not progress}
@@ -63,7 +72,7 @@ def _fetch(url: str, path: Path, progress: bool) -> None:
 
 
 def _check_start(path: Path, expected: bytes) -> None:
-    with File(path, "it", None).bytes() as stream:
+    with File(path, "it", None).stream() as stream:
         if expected not in stream.read(100):
             raise RunError(_UNEXPECTED)
 
@@ -74,6 +83,13 @@ def _read_through(path: Path) -> None:
     with gzip.open(path) as unpacked:
         while unpacked.read(_CHUNK_BYTES):
             pass
+
+
+def _check_sums(archive: Path) -> None:
+    with ZipFile(archive) as zipped:
+        check_unpacked_size("it", sum(entry.file_size for entry in zipped.infolist()))
+        if damaged := zipped.testzip():
+            raise RunError(f"its {damaged} is damaged")
 
 
 def _place(path: Path, target: Path) -> None:

@@ -1,6 +1,9 @@
 """Reads the fields that a configuration asks for from one table."""
 
 import logging
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +13,14 @@ import pyarrow.compute as pc
 from recbole.utils import FeatureType
 
 from recbole_sancf.bridge.config import RunConfig
+from recbole_sancf.data.interactions import Interactions, verdicts
 from recbole_sancf.errors import RunError
 from recbole_sancf.tables import cells
 from recbole_sancf.tables.base import File, Table
 from recbole_sancf.tables.headings import columns_for, name_and_type
 from recbole_sancf.tables.layout import Hints
 from recbole_sancf.tables.opening import opened
-from recbole_sancf.tables.times import times
+from recbole_sancf.tables.times import Times, times
 
 logger = logging.getLogger(__name__)
 _OPTIONS = ("USER_ID_FIELD", "ITEM_ID_FIELD", "TIME_FIELD", "RATING_FIELD")
@@ -33,6 +37,7 @@ class FieldReader:
         self.needs_time = needs_time
         self.listed = "*" if config["load_col"] is None else config["load_col"].get(kind) or []
         self.unlisted = (config["unload_col"] or {}).get(kind) or []
+        self.threshold: dict[str, float] = (kind == "inter" and config["threshold"]) or {}
         self.types: dict[str, FeatureType] = {}  # of the fields read so far
 
     @property
@@ -41,28 +46,59 @@ class FieldReader:
 
     def read(self, source: File | pd.DataFrame, columns: list[str] | None = None) -> pd.DataFrame:
         """The rows that have their ids, indexed by position, and in order of time if that is read."""
-        with opened(source, Hints(self.config["field_separator"], self._is_header, columns)) as table:
+        with self._opened(source, columns) as table:
+            return self._read(table, self._positions(table), None).rows
+
+    def read_judged(self, source: File | pd.DataFrame, columns: list[str] | None) -> Interactions:
+        """The same rows, judged by the threshold and by a column of labels, whether or not that is listed."""
+        label = self.config["LABEL_FIELD"]
+        with self._opened(source, columns) as table:
+            labels = [] if label in [*self.threshold, *self.unlisted] else columns_for(label, table.headings)
             positions = self._positions(table)
-            distinct = sorted(set(positions.values()))
-            read = dict(zip(distinct, map(cells.tidy, table.read(distinct)), strict=True))
-            complete = self._complete(table, positions, read)
-            values, order = {}, None
-            for field, position in positions.items():
-                name, declared = name_and_type(table.headings[position])
-                kind = self.types[field] = self._type(field, declared, table.name)
-                column = read[position] if complete.all() else read[position].filter(complete)
-                try:
-                    if field == self.time:
-                        values[field], order = self._times(column)
-                    else:
-                        values[field] = self._values(field, kind, column)
-                except cells.CellError as error:
-                    row = np.flatnonzero(complete)[error.row]
-                    raise RunError(f"{table.name}, {table.place(row)}: {name} {error.problem}") from error
-                except pa.ArrowException as error:
-                    raise RunError(f"{table.name}: cannot use column {name} of type {column.type}") from error
+            labels = [at for at in labels if at not in [positions[field] for field in self.required]]
+            return self._read(table, positions, next(iter(labels), None))
+
+    def _opened(
+        self, source: File | pd.DataFrame, columns: list[str] | None
+    ) -> AbstractContextManager[Table]:
+        return opened(
+            source, Hints(self.config["field_separator"], self._is_header, columns, [*self.option_of])
+        )
+
+    def _read(self, table: Table, positions: dict[str, int], label_position: int | None) -> Interactions:
+        distinct = sorted({*positions.values(), *([] if label_position is None else [label_position])})
+        read = dict(zip(distinct, map(cells.tidy, table.read(distinct)), strict=True))
+        complete = self._complete(table, positions, read)
+
+        def converted(position: int, convert: Callable[[pa.ChunkedArray], Any]) -> Any:
+            name = name_and_type(table.headings[position])[0]
+            column = read[position] if complete.all() else read[position].filter(complete)
+            try:
+                return convert(column)
+            except cells.CellError as error:
+                row = np.flatnonzero(complete)[error.row]
+                raise RunError(f"{table.name}, {table.place(row)}: {name} {error.problem}") from error
+            except pa.ArrowException as error:
+                raise RunError(f"{table.name}: cannot use column {name} of type {column.type}") from error
+
+        values, order, moments = {}, None, np.zeros(np.count_nonzero(complete), np.int64)
+        for field, position in positions.items():
+            self.types[field] = self._type(field, name_and_type(table.headings[position])[1], table.name)
+            if field == self.time:
+                values[field], order, moments = converted(position, self._times)
+            else:
+                values[field] = converted(position, partial(self._values, field))
+        is_liked = None if label_position is None else converted(label_position, verdicts)
+        if is_liked is None:
+            is_liked = np.ones(len(moments), bool)
+            if label_position is not None and len(moments):
+                logger.warning(f"the labels in {table.name} are not 0 and 1, so they mark no dislikes")
+        for field, lowest in self.threshold.items():
+            is_liked &= converted(positions[field], cells.numbers) >= lowest
         rows = pd.DataFrame(values)
-        return rows if order is None else rows.take(order)
+        if order is None:
+            return Interactions(rows, moments, is_liked)
+        return Interactions(rows.take(order), moments, is_liked[order])
 
     def _is_header(self, row: list[str]) -> bool:
         is_atomic = len(row) > 1 and all(name_and_type(cell)[1] for cell in row[:2])
@@ -70,7 +106,7 @@ class FieldReader:
 
     def _positions(self, table: Table) -> dict[str, int]:
         names = [name_and_type(heading)[0] for heading in table.headings]
-        filtered_on = [*(self.config["val_interval"] or {}), *(self.config["threshold"] or {})]
+        filtered_on = [*(self.config["val_interval"] or {}), *self.threshold]
         listed = [] if self.listed == "*" else [field for field in self.listed if field not in self.unlisted]
         positions = {}
         for field in [*self.required, *filtered_on, *listed]:
@@ -81,7 +117,7 @@ class FieldReader:
                 raise RunError(f"{table.name}: {rivals} could each be {field}: choose one with {choose}")
             if found:
                 positions[field] = found[0]
-            elif field in self.required or (
+            elif field in [*self.required, *self.threshold] or (
                 self.kind == "inter" and field in filtered_on and self._is_alone()
             ):
                 advice = ", or with --columns if it has no header" if field in self.ids else ""
@@ -134,12 +170,13 @@ class FieldReader:
         is_number = field in [*numeric, *intervals, *(self.config["threshold"] or {})]
         return FeatureType(declared or ("float" if is_number else "token"))
 
-    def _times(self, column: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
+    def _times(self, column: pa.ChunkedArray) -> Times:
         if self.needs_time and column.null_count:
             raise cells.CellError(column.is_null().index(True).as_py(), "is empty")
         return times(column, self.config["time_format"])
 
-    def _values(self, field: str, kind: FeatureType, column: pa.ChunkedArray) -> Any:
+    def _values(self, field: str, column: pa.ChunkedArray) -> Any:
+        kind = self.types[field]
         if kind == FeatureType.TOKEN:
             return cells.ids(column)
         if kind == FeatureType.FLOAT:

@@ -2,13 +2,14 @@
 
 import logging
 import re
+from itertools import product
 
 import numpy as np
 import pandas as pd
-from recbole.utils import FeatureSource
 
 from recbole_sancf.data.dataset import ExactDataset
 from recbole_sancf.data.fields import FieldReader
+from recbole_sancf.data.spelling import refuse_strangers
 from recbole_sancf.errors import RunError
 from recbole_sancf.pairs import rows_of
 from recbole_sancf.tables.base import File
@@ -24,27 +25,39 @@ class GivenSplits(ExactDataset):
 
     def _load_inter_feat(self, token: str, dataset_path: str) -> None:
         train, *others = self.source.tables
-        holds_out = len(others) == 1 and self.config["eval_step"] > 0
+        holds_out = self.config.holds_out_validation
         by_time = holds_out and self.config["eval_args"]["order"] == "TO"
         reader = FieldReader(self.config, "inter", needs_time=by_time)
-        parts = [reader.read(train, self.source.columns)]
+        tables = [reader.read_judged(train, self.source.columns)]
         reader.needs_time = False
-        parts += [reader.read(table, self.source.columns) for table in others]
-        part_of_row = np.repeat(
-            [_TRAIN, _VALID, _TEST] if len(parts) == 3 else [_TRAIN, _TEST], list(map(len, parts))
-        )
+        tables += [reader.read_judged(table, self.source.columns) for table in others]
+        sizes = [len(table.rows) for table in tables]
+        part_of_row = np.repeat([_TRAIN, _VALID, _TEST] if len(tables) == 3 else [_TRAIN, _TEST], sizes)
 
-        self.inter_feat = self._declared(
-            pd.concat(parts, ignore_index=True), reader, FeatureSource.INTERACTION
-        )
+        self._take(tables, reader)
+        self._refuse_strangers(np.repeat(range(len(tables)), sizes))
+        self._keep_positives()
         self._drop_repeats(keep="first")
+        self._break_ties()
         part_of_row = part_of_row[self.inter_feat.index]
         if holds_out:
             part_of_row[self._last_of_each_user(np.flatnonzero(part_of_row == _TRAIN), by_time)] = _VALID
+        if by_time:
+            users = pd.factorize(self.inter_feat[self.uid_field])[0]
+            moments = self._read.moments[self.inter_feat.index]
+            self._log_ties(
+                [(users[part_of_row == part], moments[part_of_row == part]) for part in (_TRAIN, _VALID)]
+            )
         self._keep(np.argsort(part_of_row, kind="stable"))
         self.file_size_list = np.bincount(part_of_row, minlength=3).tolist()
         self.benchmark_filename_list = ["train", "valid", "test"]  # RecBole then neither filters nor splits
         self._negatives = self._read_negatives(self.source.negatives) if self.source.negatives else None
+
+    def _refuse_strangers(self, table_of_row: np.ndarray) -> None:
+        names = [table.name if isinstance(table, File) else self.source.name for table in self.source.tables]
+        for table, field in product(range(1, len(names)), self._pair):
+            known, held_out = (self.inter_feat[field][table_of_row == each] for each in (0, table))
+            refuse_strangers(field, known, held_out, (names[0], names[table]))
 
     def _last_of_each_user(self, rows: np.ndarray, by_time: bool) -> np.ndarray:
         if not by_time:
@@ -60,11 +73,9 @@ class GivenSplits(ExactDataset):
             if _NCF_LINE.fullmatch(first[1]):
                 negatives = self._ncf_negatives(file, [first, *lines], set(tests.itertuples(index=False)))
             else:
-                negatives = (
-                    FieldReader(self.config, "inter")
-                    .read(file, self.source.columns)[self._pair]
-                    .astype(object)
-                )
+                reader = FieldReader(self.config, "inter")
+                reader.threshold = {}  # negatives have no rating
+                negatives = reader.read(file, self.source.columns)[self._pair].astype(object)
         users, given = tests[self.uid_field], negatives.drop_duplicates()
         negatives = given[~pd.MultiIndex.from_frame(given).isin(pd.MultiIndex.from_frame(tests))]
         if len(lacking := users[~users.isin(negatives[self.uid_field])]):
@@ -108,7 +119,8 @@ class GivenSplits(ExactDataset):
         if self._negatives is not None:
             # An item that occurs only as a negative still competes.
             known = self.field2token_id[self.iid_field]
-            for item in self._negatives[self.iid_field].unique():
+            items = self._negatives[self.iid_field].unique()
+            for item in sorted(items) if self._draws_ties else items:
                 known.setdefault(item, len(known))
             self.field2id_token[self.iid_field] = np.array(list(known), object)
             self.other_pairs["negatives"] = rows_of(self, self._negatives)

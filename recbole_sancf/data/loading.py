@@ -23,6 +23,8 @@ from recbole_sancf.data.stock import downloads_itself, stock_dataset
 from recbole_sancf.data.stored import StoredDataset, pack
 from recbole_sancf.errors import RunError
 
+_READER = 2  # the first kept dislikes, and tested users without a training row
+
 
 @dataclass(frozen=True)
 class Data:
@@ -45,13 +47,19 @@ class Data:
         """What `stored_data` and `has_changed` need later."""
         return {
             "name": self.name,
+            "reader": _READER,
             "stamps": self.stamps,
             "fingerprint": self.digest(),
             "packed": pack(self.splits),
         }
 
 
-def read_data(config: RunConfig, frame: pd.DataFrame | None = None, atomic_dir: Path | None = None) -> Data:
+def read_data(
+    config: RunConfig,
+    frame: pd.DataFrame | None = None,
+    atomic_dir: Path | None = None,
+    reader: int = _READER,
+) -> Data:
     """Under the `recbole` protocol, any atomic files that have to be made are kept in `atomic_dir`."""
     init_seed(config["seed"], config["reproducibility"])
     if frame is None and downloads_itself(config):
@@ -64,7 +72,9 @@ def read_data(config: RunConfig, frame: pd.DataFrame | None = None, atomic_dir: 
         stamps = {str(file.absolute()): _stamp(file) for file in source.files}
         with _explaining_errors(source.name):
             exact = GivenSplits if config.has_given_split else ExactDataset
-            dataset = stock_dataset(config, source, scratch) if is_stock else exact(config, source)
+            dataset = (
+                stock_dataset(config, source, scratch) if is_stock else exact(config, source, reader == 1)
+            )
             return _split(config, dataset, source.name, stamps)
 
 
@@ -89,9 +99,10 @@ def has_changed(config: RunConfig, record: dict[str, Any], frame: pd.DataFrame |
     if frame is None and not is_touched:
         return False
     try:
-        return read_data(config, frame).digest() != record["fingerprint"]
+        data = read_data(config, frame, reader=record.get("reader", 1))
     except RunError:
         return True
+    return data.digest() != record["fingerprint"]
 
 
 def describe_change(record: dict[str, Any]) -> str:

@@ -10,8 +10,10 @@ import yaml
 from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.bridge.options import SPLIT_PATHS
 from recbole_sancf.bridge.registry import RECBOLE_PROPERTIES
+from recbole_sancf.data import yelp
 from recbole_sancf.data.archives import is_zip, unpack
 from recbole_sancf.data.download import download
+from recbole_sancf.data.publishers import Published, Publisher
 from recbole_sancf.errors import RunError
 from recbole_sancf.tables.base import File
 from recbole_sancf.tables.columnar import Frame
@@ -47,27 +49,35 @@ def _find_dataset(config: RunConfig, frame: pd.DataFrame | None, scratch: Path) 
     if frame is not None:
         return Source(Frame.name, [frame], [], columns=config["columns"])
     own = config.given.data_file
-    if own and not own.is_dir():
-        if not own.is_file():
-            raise RunError(f"dataset {own} not found: there is no such file")
-        files, columns = [own], None
+    if not own or own.is_dir():
+        found = _Search(config, own or Path(config["data_path"])).find_or_download()
+    elif own.is_file():
+        found = yelp.named_directly(own, config["encoding"]) or [own]
     else:
-        files, columns = _Search(config, own or Path(config["data_path"])).find_or_download()
+        raise RunError(f"dataset {own} not found: there is no such file")
+    if isinstance(found, Published):
+        name, files = " and ".join(file.name for file in found.files), [file.path for file in found.files]
+        if config["benchmark_filename"]:
+            raise RunError(f"benchmark_filename names several atomic files, but the dataset is {name}")
+        return Source(name, list(found.files), files, _stem(files[0]), config["columns"] or found.columns)
 
-    name, paths = " and ".join(map(str, files)), files
-    stem = files[0].with_name(files[0].name.removesuffix(".gz")).with_suffix("")
-    if len(files) == 1 and is_zip(files[0]):
+    name, paths, stem = " and ".join(map(str, found)), found, _stem(found[0])
+    if len(found) == 1 and is_zip(found[0]):
         scratch.mkdir(exist_ok=True)
         stem = scratch / config["dataset"]
-        unpack(files[0], name, stem, config["load_col"])
+        unpack(found[0], name, stem, config["load_col"])
         paths = _atomic_files(config, stem)
     elif config["benchmark_filename"]:
-        if len(files) == 1:
+        if len(found) == 1:
             raise RunError(f"benchmark_filename names several files, but the dataset is the one file {name}")
-        stem = files[0].with_name(files[0].name.removesuffix(f".{config['benchmark_filename'][0]}.inter"))
-    labels = files if paths is files else [name] * len(paths)
+        stem = found[0].with_name(found[0].name.removesuffix(f".{config['benchmark_filename'][0]}.inter"))
+    labels = found if paths is found else [name] * len(paths)
     tables = [File(path, str(label), config["encoding"]) for path, label in zip(paths, labels, strict=True)]
-    return Source(name, list(tables), files, stem, config["columns"] or columns)
+    return Source(name, list(tables), found, stem, config["columns"])
+
+
+def _stem(file: Path) -> Path:
+    return file.with_name(file.name.removesuffix(".gz")).with_suffix("")
 
 
 def _atomic_files(config: RunConfig, stem: Path) -> list[Path]:
@@ -80,25 +90,33 @@ class _Search:
 
     def __init__(self, config: RunConfig, folder: Path) -> None:
         self.config, self.folder, self.name = config, folder, config["dataset"]
-        self.publisher = config.given.about_dataset.get("publisher", {})
+        self.publisher = Publisher(**config.given.about_dataset.get("publisher", {}))
         urls = yaml.safe_load((RECBOLE_PROPERTIES / "dataset" / "url.yaml").read_bytes())
         self.recbole_url = urls.get(self.name)
 
-    def find_or_download(self) -> tuple[list[Path], list[str] | None]:
+    def find_or_download(self) -> list[Path] | Published:
         failures: list[str] = []
-        given = self.config["download_url"]
-        urls = filter(None, [given] if given else [self.publisher.get("url"), self.recbole_url])
+        urls = self._urls(failures)
         while not (found := next(self._present(), None)):
-            url = None if self.config.given.data_file else next(urls, None)
-            if url is None:
+            if not (url := next(urls, None)):
                 raise RunError(self._advice(failures))
             try:
-                download(url, self.folder, self.publisher.get("file"), self.config.shows_progress)
+                download(url, self.folder, self.publisher, self.config.shows_progress)
             except RunError as error:
                 failures.append(str(error))
         return found
 
-    def _present(self) -> Iterator[tuple[list[Path], list[str] | None]]:
+    def _urls(self, failures: list[str]) -> Iterator[str]:
+        """The terms come up only once the other addresses have failed."""
+        publisher = self.publisher
+        if self.config["download_url"]:
+            yield self.config["download_url"]
+        elif not self.config.given.data_file:
+            yield from filter(None, [None if publisher.terms else publisher.url, self.recbole_url])
+            if publisher.terms and (self.config.given.run["accept_terms"] or publisher.ask(failures)):
+                yield publisher.url
+
+    def _present(self) -> Iterator[list[Path] | Published]:
         stems = [self.name, *([Path(self.recbole_url).stem] if self.recbole_url else [])]
         folders = [self.folder, self.folder.parent]
         folders += [folder / stem for folder in folders for stem in stems]
@@ -109,14 +127,10 @@ class _Search:
             for stem in stems
             for folder in folders
         ]
-        for files in choices:
-            if all(map(Path.is_file, files)):
-                yield files, None
-        for form in self.publisher.get("forms", []):
-            for folder in folders:
-                found = [_matching(folder, pattern) for pattern in form["files"]]
-                if all(found):
-                    yield [paths[0] for paths in found], form.get("columns")
+        yield from (files for files in choices if all(map(Path.is_file, files)))
+        if self.config.given.data_file:
+            yield from filter(None, [yelp.named_directly(self.folder, self.config["encoding"])])
+        yield from self.publisher.present(folders, self.config["encoding"])
 
     def _advice(self, failures: list[str]) -> str:
         expected = _atomic_files(self.config, self.folder / self.name)
@@ -124,19 +138,15 @@ class _Search:
             f"dataset {self.name!r} not found: there is no {next(f for f in expected if not f.is_file())}"
         )
         ways = []
-        if self.publisher:
-            ways.append(f"{self.publisher['file']} from {self.publisher['page']}")
+        if self.publisher.file:
+            ways.append(f"{self.publisher.file} from {self.publisher.origin}")
         if self.recbole_url:
             ways.append(f"{Path(self.recbole_url).name} from RecBole's mirror {_RECBOLE_MIRROR}")
         if not ways:
             return "; ".join([*failures, f"{absent} (see --data_path, or give a file as --dataset)"])
-        return f"{'; '.join(failures) or absent}. Get {', or '.join(ways)}, and put it in {self.folder}"
-
-
-def _matching(folder: Path, pattern: str) -> list[Path]:
-    return sorted(
-        path
-        for name in (pattern, f"{pattern}.gz", f"{pattern}.zip")
-        for path in folder.glob(name)
-        if path.is_file()
-    )
+        advice = f"{'; '.join(failures) or absent}. Get {', or '.join(ways)}, and put it in {self.folder}"
+        if self.publisher.terms and not self.config.given.run["accept_terms"]:
+            advice += (
+                f". Or --accept_terms accepts {self.publisher.terms}, and downloads {self.publisher.url}"
+            )
+        return advice

@@ -16,6 +16,7 @@ from recbole_sancf.errors import RunError
 from recbole_sancf.files import replacing
 from recbole_sancf.pairs import rows_of
 from recbole_sancf.tables.base import File
+from recbole_sancf.tables.opening import explaining_faults
 
 
 def stock_dataset(config: RunConfig, source: Source, scratch: Path) -> Dataset:
@@ -32,6 +33,7 @@ def _atomic_folder(config: RunConfig, source: Source, scratch: Path) -> Path:
     """RecBole reads only NAME.inter and its siblings. Whatever else the source is, is put so in `scratch`."""
     name, stem, [first, *_] = config["dataset"], source.stem, source.tables
     is_atomic = all(isinstance(table, File) and _is_atomic(table, config) for table in source.tables)
+    is_atomic = is_atomic and not (source.columns or config["time_format"])  # which RecBole does not know
     if is_atomic and stem and stem.name == name and first.path.suffix == ".inter":
         return stem.parent
 
@@ -71,8 +73,8 @@ def _kinds(config: RunConfig) -> list[str]:
 
 
 def _is_atomic(file: File, config: RunConfig) -> bool:
-    with file.path.open("rb") as raw:
-        headings = raw.readline(10_000).strip().split(config["field_separator"].encode())
+    with explaining_faults(file.name):
+        headings = file.start.partition(b"\n")[0].strip().split(config["field_separator"].encode())
     return all(
         f"{config[option]}:token".encode() in headings for option in ("USER_ID_FIELD", "ITEM_ID_FIELD")
     )

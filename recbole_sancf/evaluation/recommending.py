@@ -24,20 +24,21 @@ class Recommender:
         self.scorer = Scorer(model, splits.train, config["device"], config["eval_batch_size"])
         ids = splits.ids()
         self.users, self.items = (pa.array(ids[side], pa.string()) for side in ("users", "items"))
-        self.rows = {as_id(user): row for row, user in enumerate(ids["users"]) if row}
+        self.trained = np.flatnonzero(~splits.is_cold())
+        self.rows = {as_id(ids["users"][row]): row for row in self.trained}
 
     def parts(self, users: list[str] | None, k: int, popular_for_unknown: bool) -> Iterator[pa.Table]:
         """Checks the users at once, and ranks as the parts are asked for."""
         if users is None:
-            return self._parts(self.users[1:], np.arange(1, len(self.users)), k)
+            return self._parts(self.users.take(self.trained), self.trained, k)
         spellings = {as_id(user): user for user in users}
         rows = np.array([self.rows.get(spelling, 0) for spelling in spellings], np.int64)
         names = pa.array(list(spellings.values()), pa.string())
         if (unknown := names.filter(rows == 0).to_pylist()) and not popular_for_unknown:
             others = f" and {len(unknown) - 1:,} more" if len(unknown) > 1 else ""
             raise RunError(
-                f"unknown user {unknown[0]!r}{others}: not in this run's data, or dropped by its filters. "
-                "--unknown=popular gives such users the most popular items"
+                f"unknown user {unknown[0]!r}{others}: not in this run's training data, or dropped by its "
+                "filters. --unknown=popular gives such users the most popular items"
             )
         return self._parts(names, rows, k)
 

@@ -31,6 +31,7 @@ class PairScorer(GeneralRecommender):
     """A subclass writes `score`, and `build` if it has layers. It gets embeddings, losses and ranking."""
 
     input_type = InputType.PAIRWISE
+    revision = 1  # a class raises its own when its results change, so that studies train it again
     has_hidden_layers = False  # n_layers - 1 of them
     pairs_at_once = 768  # so many keep their hidden states in a CPU's cache
 
@@ -71,6 +72,11 @@ class PairScorer(GeneralRecommender):
     def implied_options(cls, options: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
         """Defaults that follow from other options. `given` holds those that the user has set."""
         return {}
+
+    @classmethod
+    def idle_options(cls, config: Config) -> dict[str, str]:
+        """The options that change nothing under the others, each with the reason."""
+        return {} if "hinge" in config["loss_type"].lower() else {"margin": "the loss is no hinge"}
 
     def embedding_width(self, config: Config) -> int:
         return config["embedding_size"]

@@ -37,6 +37,11 @@ class NCF(PairScorer):
         # Adam's first steps have no history, and would scatter the pretrained weights.
         return {"learner": "sgd"} if options["mf_pretrain_path"] and "learner" not in given else {}
 
+    @classmethod
+    def idle_options(cls, config: Config) -> dict[str, str]:
+        own = {} if config["mf_pretrain_path"] else {"alpha": "it weighs the two pretrained models"}
+        return super().idle_options(config) | own
+
     def embedding_width(self, config: Config) -> int:
         return sum(_sizes(config))
 

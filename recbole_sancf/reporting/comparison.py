@@ -82,9 +82,9 @@ def _sample(runs: list[Scores], metric: str) -> statistics.Sample:
     means = np.array([run.means[metric] for run in runs], float)
     if not all(metric in run.per_user for run in runs):
         return statistics.Sample(means, None)
-    users = pd.concat([run.per_user[metric] for run in runs], axis=1).mean(axis=1)
+    users = pd.concat([run.per_user[metric] for run in runs], axis=1, ignore_index=True)
     # GAUC weighs users by their held-out items, so it need not be their plain mean.
-    is_plain = metric != "gauc" or abs(users.mean() - means.mean()) < 1e-4
+    is_plain = metric != "gauc" or abs(users.mean().mean() - means.mean()) < 1e-4
     return statistics.Sample(means, users if is_plain else None)
 
 

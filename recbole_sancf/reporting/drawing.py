@@ -5,7 +5,7 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from recbole_sancf.errors import RunError
 from recbole_sancf.files import replacing
 from recbole_sancf.tables.writing import write_frame
 
@@ -34,6 +35,7 @@ _STYLE: Any = {
     "legend.frameon": False,
     "savefig.dpi": 160,
 }
+_PNG_RESOLUTION = b"pHYs" + round(_STYLE["savefig.dpi"] / 0.0254).to_bytes(4)  # in pixels per metre
 
 
 @contextmanager
@@ -62,12 +64,34 @@ def as_data_url(figure: Figure) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
 
 
-def save(figure: Figure, data: pd.DataFrame, folder: Path, name: str) -> list[Path]:
-    png, pdf, csv = paths = [folder / f"{name}.{kind}" for kind in ("png", "pdf", "csv")]
-    folder.mkdir(parents=True, exist_ok=True)
-    with replacing(png) as file:
-        figure.savefig(file, format="png")
-    with replacing(pdf) as file:
-        figure.savefig(file, format="pdf", metadata={"CreationDate": None})
-    write_frame(data, csv)
-    return paths
+def save(figures: dict[str, tuple[Figure, pd.DataFrame]], folder: Path) -> list[Path]:
+    """Each as PNG and PDF, with its data as CSV. Only what an earlier call has written is replaced."""
+    for name, (_, data) in figures.items():
+        for path in set(filter(Path.exists, _files(folder, name))) - set(saved_files(folder, name, data)):
+            raise RunError(f"{path} is no figure of recbole-sancf: move it, or choose another output_dir")
+    for name, (figure, data) in figures.items():
+        png, pdf, csv = _files(folder, name)
+        folder.mkdir(parents=True, exist_ok=True)
+        write_frame(data, csv)  # first, since it vouches for the images
+        with replacing(png) as file:
+            figure.savefig(file, format="png")
+        with replacing(pdf) as file:
+            figure.savefig(file, format="pdf", metadata={"CreationDate": None})
+    return [path for name in figures for path in _files(folder, name)]
+
+
+def saved_files(folder: Path, name: str, columns: Iterable[str]) -> list[Path]:
+    """Those that `save` has written: a CSV by its header, and the images beside it by their settings."""
+    paths = _files(folder, name)
+    png, pdf, csv = (path.read_bytes() if path.is_file() else b"" for path in paths)
+    is_own = csv.startswith(f"{','.join(columns)}\n".encode())
+    marks = [
+        b"Matplotlib" in png and _PNG_RESOLUTION in png,
+        b"Matplotlib" in pdf and b"/CreationDate" not in pdf,
+        True,
+    ]
+    return [path for path, has_mark in zip(paths, marks, strict=True) if is_own and has_mark]
+
+
+def _files(folder: Path, name: str) -> list[Path]:
+    return [folder / f"{name}.{kind}" for kind in ("png", "pdf", "csv")]

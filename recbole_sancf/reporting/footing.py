@@ -27,7 +27,7 @@ class Footing(NamedTuple):
 def data_option_names() -> list[str]:
     stock = yaml.safe_load((RECBOLE_PROPERTIES / "dataset" / "sample.yaml").read_bytes())
     ours = ["dataset", "data_path", "download_url", "columns", "encoding", "time_format", *SPLIT_PATHS]
-    return [*ours, *stock, "protocol", "eval_args", "eval_seed"]
+    return [*ours, *stock, "protocol", "eval_args", "eval_seed", "time_ties"]
 
 
 def data_options(options: Options) -> Options:

@@ -10,7 +10,7 @@ from matplotlib.colors import BoundaryNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from recbole_sancf.reporting.drawing import COLOURS, GREY, panels, save, styled, wrapped
+from recbole_sancf.reporting.drawing import COLOURS, GREY, panels, save, saved_files, styled, wrapped
 
 if TYPE_CHECKING:
     from recbole_sancf.runs.inspecting import Inspection
@@ -20,12 +20,14 @@ def save_inspection(found: "Inspection", folder: Path) -> list[Path]:
     name = "attention" if found.attends else "similarity"
     with styled():
         figures = {name: _matrices(found), f"{name}_importance": _importance(found)}
+        by_epoch = f"{name}_importance_by_epoch"
         if found.importance_by_epoch is not None:
-            figures[f"{name}_importance_by_epoch"] = _importance_by_epoch(found, found.importance_by_epoch)
-        else:
-            for kind in ("png", "pdf", "csv"):  # of another run
-                (folder / f"{name}_importance_by_epoch.{kind}").unlink(missing_ok=True)
-        return [path for stem, drawn in figures.items() for path in save(*drawn, folder, stem)]
+            figures[by_epoch] = _importance_by_epoch(found, found.importance_by_epoch)
+        paths = save(figures, folder)
+    if by_epoch not in figures:
+        for stale in saved_files(folder, by_epoch, _shares(found.importance[None])):  # of another run
+            stale.unlink()
+    return paths
 
 
 def _matrices(found: "Inspection") -> tuple[Figure, pd.DataFrame]:

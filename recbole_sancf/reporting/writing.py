@@ -81,5 +81,5 @@ def _write_page_and_figures(comparisons: list[Comparison], folder: Path) -> list
         for number, comparison in enumerate(comparisons, 1):
             for key, data in (figures.trend_data(comparison) if comparison.finished else {}).items():
                 name = f"{number}-{slug(comparison.dataset)}-by-{slug(key)}"
-                paths += drawing.save(figures.trend(comparison, key, data), data, target, name)
+                paths += drawing.save({name: (figures.trend(comparison, key, data), data)}, target)
     return paths

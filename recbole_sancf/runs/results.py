@@ -25,17 +25,26 @@ from recbole_sancf.version import __version__
 def describe_protocol(config: RunConfig) -> str:
     """The protocol's name, and the evaluation that is really in force after the user's options."""
     args = config["eval_args"]
-    [(method, parts)] = args["split"].items()
-    split = "leave one out" if method == "LS" else f"{':'.join(map(str, parts))} split"
-    split += " by time" if args["order"] == "TO" else " at random"
     mode = args["mode"]["test"]
     negatives = f"{mode[3:]} {'redrawn' if config['protocol'] == 'recbole' else 'fixed'} negatives"
     candidates = {"full": "all items", "labeled": "labelled rows"}.get(mode, negatives)
     candidates += " by popularity" if mode.startswith("pop") else ""
-    split = "given split" if config.has_given_split else split
     candidates = "given negatives" if config["negatives_path"] and mode != "full" else candidates
     changed = ", changed by your options" if config.given.presets.get("eval_args", args) != args else ""
-    return f"{config['protocol']}{changed} ({split}, {candidates})"
+    return f"{config['protocol']}{changed} ({_describe_split(config)}, {candidates})"
+
+
+def _describe_split(config: RunConfig) -> str:
+    if config.has_given_split:
+        return "given split"
+    [(method, parts)] = config["eval_args"]["split"].items()
+    order = "by time" if config["eval_args"]["order"] == "TO" else "at random"
+    if method == "LS":
+        return f"leave one out {order}"
+    shares = ":".join(map(str, parts))
+    if method == "TS":
+        return f"{shares} split with one test date for all users and each user's validation {order}"
+    return f"{shares} split of {'all rows' if config.splits_globally else 'each user'} {order}"
 
 
 def describe_preset(config: RunConfig) -> str | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from recbole_sancf.bridge.config import RunConfig
+from recbole_sancf.bridge.config import FRAME, RunConfig
 from recbole_sancf.bridge.values import config_paths
 from recbole_sancf.data.loading import Data, describe_change, has_changed, read_data, stored_data
 from recbole_sancf.errors import RunError
@@ -25,7 +25,6 @@ from recbole_sancf.training.protocols import new_trainer
 from recbole_sancf.training.trainers import RecordingTrainer, describe
 
 logger = logging.getLogger(__name__)
-FRAME = "DataFrame"
 
 
 def train(
@@ -86,8 +85,8 @@ def continued(
             logger.info(f"protocol  {results.describe_protocol(config)}")
             if preset := results.describe_preset(config):
                 logger.info(f"preset    {preset}")
-            if unused := ", ".join(config.given.unused):
-                logger.warning(f"this run does not use {unused} from the config files")
+            for remark in config.remarks():
+                logger.warning(remark)
             logger.info(f"folder    {folder.path}")
             config["checkpoint_dir"] = str(folder.path)
             yield _trainer(config, folder, _data(config, folder, frame))
@@ -104,8 +103,10 @@ def _data(config: RunConfig, folder: RunFolder, frame: pd.DataFrame | None) -> D
     if folder.data_file.exists() or folder.checkpoint_file.exists():
         data = stored_data(config, _unchanged_record(config, folder, frame), folder.atomic_dir)
     else:
-        if frame is None and config["dataset"] == FRAME:
-            raise RunError("this run read a DataFrame, and has no copy of it: give it as dataset again")
+        if frame is None and config.reads_frame:
+            raise RunError(
+                "the dataset was a DataFrame, and no copy of it is kept here: give it as dataset again"
+            )
         data = read_data(config, frame, folder.atomic_dir)
         save_tensors(folder.data_file, data.record())
     log_data(config, data)
@@ -122,26 +123,21 @@ def _unchanged_record(config: RunConfig, folder: RunFolder, frame: pd.DataFrame 
 def log_data(config: RunConfig, data: Data) -> None:
     counts, about, test = data.splits.counts(), config.given.about_dataset, data.splits.test
     logger.info(f"source    {data.name}")
-    logger.info("data      " + ", ".join(f"{count:,} {name}" for name, count in counts.items()))
+    cold = counts.pop("cold_users")
+    sizes = ", ".join(f"{count:,} {name}" for name, count in counts.items())
+    logger.info(f"data      {sizes}" + (f", {cold:,} cold users" if cold else ""))
     if paper := about.get("paper"):
         sizes = ", ".join(f"{paper[name]:,} {name}" for name in ("users", "items", "train"))
         logger.info(f"paper     {sizes} (Table 1, {paper['title']})")
     if "note" in about:
         logger.info(f"note      {about['note']}")
-    if config.has_given_split:
-        filters = ("val_interval", "user_inter_num_interval", "item_inter_num_interval")
-        for option in [option for option in filters if config[option] not in (None, "[0,inf)")]:
-            logger.warning(f"{option} is ignored: a given split is not filtered")
-        if counts["valid"] and not config["valid_path"] and len(config["benchmark_filename"] or []) < 3:
-            logger.info("note      one training row of each user is held out, to choose the epoch")
-    if untested := counts["users"] - len(test.inter_feat[test.uid_field].unique()):
+    if config.holds_out_validation and counts["valid"]:
+        logger.info("note      one training row of each user is held out, to choose the epoch")
+    tested = test.inter_feat[test.uid_field].unique().numpy()
+    if scored_cold := data.splits.is_cold()[tested].sum():
+        logger.warning(f"{scored_cold:,} test users have no training row, and are scored untrained")
+    if untested := counts["users"] - len(tested) - (cold - scored_cold):
         logger.warning(f"{untested:,} users have no test row, and are not evaluated")
-    if config["protocol"] != "recbole":
-        for option in ("save_dataset", "dataset_save_path", "save_dataloaders", "dataloaders_save_path"):
-            if config[option]:
-                logger.warning(
-                    f"{option} is ignored: each run reads the data afresh, so no cache can go stale"
-                )
 
 
 def _trainer(config: RunConfig, folder: RunFolder, data: Data) -> RecordingTrainer:

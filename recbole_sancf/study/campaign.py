@@ -15,7 +15,7 @@ from recbole_sancf.reporting.entries import Entry
 from recbole_sancf.reporting.footing import Footing, refuse_differences
 from recbole_sancf.study.folder import StudyFolder
 from recbole_sancf.study.jobs import Job, train_and_test
-from recbole_sancf.study.naming import essentials, short_hash
+from recbole_sancf.study.naming import Identity
 from recbole_sancf.study.preparing import Prepared, Preparer
 from recbole_sancf.study.request import Settings
 from recbole_sancf.study.rows import Row
@@ -79,11 +79,11 @@ class Campaign:
             except RunError as failure:
                 error = str(failure)
         config = row.configured(tuned)
-        settings = essentials(config)
+        identity = Identity(config)
         runs = []
         for seed, data in self.data[row].items():
-            name = f"{slug(config['model'])}-seed{seed}-{short_hash(settings | {'seed': seed}, data.digest)}"
-            path = self.folder.runs / slug(row.dataset) / name
+            stem = self.folder.runs / slug(row.dataset) / f"{slug(config['model'])}-seed{seed}"
+            path = identity.folder(stem, {"seed": seed}, data.digest)
             job = Job.of(config, data.file, path, self.folder.scratch, seed=seed)
             entry = Entry(row.series, row.varied, row.dataset, seed, None if error else path)
             entry.error, entry.trials, entry.tuned = error, trials, tuned

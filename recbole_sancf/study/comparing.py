@@ -22,7 +22,7 @@ from recbole_sancf.study.naming import short_hash
 from recbole_sancf.study.ranking import rank_both_ways, ranking_file
 from recbole_sancf.study.request import Request, Settings
 from recbole_sancf.study.rows import rows_of
-from recbole_sancf.study.setting_up import folder_for, scheduler_for, working_in
+from recbole_sancf.study.setting_up import place_study, scheduler_for, working_in
 
 logger = logging.getLogger(__name__)
 _FOR_FINISHED_RUNS = (
@@ -61,8 +61,8 @@ def compare(*sources: StrPath, **options: Any) -> Study:
         raise RunError("compare needs --models, a study file, or folders of finished runs")
     rows, settings = rows_of(request), request.settings
     _check_reference(settings, [row.name for row in rows])
-    folder = folder_for(settings, rows, "study")
-    with working_in(folder, rows[0].config, OUTPUTS):
+    folder, rows = place_study(settings, rows, "study")
+    with working_in(folder, [row.config for row in rows], OUTPUTS):
         campaign = Campaign(rows, settings, folder)
         logger.info(f"folder    {folder.given}")
         with scheduler_for(settings, rows[0].config, campaign.n_jobs, campaign.remaining) as scheduler:
@@ -102,7 +102,7 @@ def _tabulate(paths: list[Path], options: dict[str, Any]) -> Study:
     if {run.resolve() for run in own_runs} - {entry.folder for entry in entries}:
         raise RunError(f"{folder.given} holds another study: choose another output_dir")
     config = RunConfig(options)
-    with working_in(folder, config, OUTPUTS):
+    with working_in(folder, [config], OUTPUTS):
         if settings.both_rankings:
             with scheduler_for(settings, config, len(entries), len(entries)) as scheduler:
                 rank_both_ways(entries, {}, folder, scheduler)

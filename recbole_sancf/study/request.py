@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
+from recbole_sancf.bridge.config import FRAME
 from recbole_sancf.bridge.rules import check
 from recbole_sancf.bridge.values import Options, config_paths, read_config_file, typed
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import StrPath
-from recbole_sancf.runs.training import FRAME
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Settings:
 
 class Request:
     def __init__(self, study_file: StrPath | None, flags: Mapping[str, Any]) -> None:
-        layers = [read_config_file(study_file, unique_keys=True) if study_file else {}, dict(flags)]
+        layers = [read_config_file(study_file) if study_file else {}, dict(flags)]
         self.config_files = [
             path for layer in layers for path in config_paths(layer.pop("config_files", None))
         ]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,12 @@ import pandas as pd
 from recbole.utils import ModelType
 from recbole.utils.argument_list import training_arguments
 
-from recbole_sancf.bridge.config import RunConfig
+from recbole_sancf.bridge.config import FRAME, RunConfig
+from recbole_sancf.bridge.idle import idle_options
 from recbole_sancf.bridge.values import Options, config_paths, dotted, typed
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import StrPath
 from recbole_sancf.reporting.entries import label
-from recbole_sancf.runs.training import FRAME
 from recbole_sancf.study.request import Request
 
 
@@ -38,16 +38,22 @@ class Row:
     def config(self) -> RunConfig:
         return self.configured({})
 
-    def configured(self, more: Options) -> RunConfig:
+    def configured(self, point: Options) -> RunConfig:
+        """With a point of a search, some of whose options may be idle under the others."""
         try:
-            return RunConfig(self.own | self.varied | more, self.shared)
+            return RunConfig(self.own | self.varied, [*self.shared, point])
         except RunError as error:
             raise RunError(f"{self.name}: {error}" if self.name else str(error)) from error
 
-    def uses(self, key: str, value: Any) -> bool:
-        name, config = key.partition(".")[0], replace(self, shared=[*self.shared, {key: value}]).config
-        is_untrained = config["MODEL_TYPE"] == ModelType.TRADITIONAL
-        return name not in config.given.unused and not (is_untrained and name in training_arguments)
+    def uses(self, key: str, choices: dict[str, list[Any]]) -> bool:
+        """Whether an option has an effect, as the row stands or with another of the choices."""
+        others = [{other: value} for other, values in choices.items() if other != key for value in values]
+        configs = (self.configured(other | {key: choices[key][0]}) for other in [{}, *others])
+        is_untrained = self.config["MODEL_TYPE"] == ModelType.TRADITIONAL
+        name, first = key.partition(".")[0], next(configs)
+        if name in first.given.unused or (is_untrained and name in training_arguments):
+            return False
+        return any(not {key, name} & idle_options(config).keys() for config in chain([first], configs))
 
     def fixes(self, key: str) -> bool:
         """Whether the study sets an option. A config file only gives a value to start from."""
@@ -72,9 +78,7 @@ def rows_of(request: Request) -> list[Row]:
         own_vary, own_space = _take_vary(own), own.pop("space", space)
         row = Row(model, dataset, own, layers, frame, own_space)
         row = replace(row, series=model or row.config["model"], dataset=dataset or row.config["dataset"])
-        usable = {
-            k: values for k, values in to_vary.items() if k not in dotted(own) and row.uses(k, values[0])
-        }
+        usable = {k: values for k, values in to_vary.items() if k not in dotted(own) and row.uses(k, to_vary)}
         rows += _variants(row, usable | own_vary)
 
     for key in to_vary:
@@ -83,6 +87,14 @@ def rows_of(request: Request) -> list[Row]:
     for name in {key.partition(".")[0] for layer in shared for key in layer}:
         if all(name in row.config.given.unused for row in rows):
             raise RunError(f"no model of this study uses option {name!r}")
+    for key, idle in rows[0].config.ignored.items():
+        is_flag = any(f"{given}.".startswith(f"{key}.") for layer in shared for given in dotted(layer))
+        if (
+            is_flag
+            and not idle.is_tolerated
+            and all(key in row.config.ignored and not row.space for row in rows)
+        ):
+            raise RunError(f"{key} would have no effect: {idle.reason}")
     if any(row.config.world_size > 1 for row in rows):
         raise RunError(
             "a study shares the cores out between its runs: use --workers and --threads, not nproc"

@@ -14,7 +14,6 @@ import optuna
 import pandas as pd
 import yaml
 from optuna.pruners import MedianPruner, NopPruner
-from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from recbole_sancf.bridge.values import Options, dotted, merge, nested
@@ -22,10 +21,10 @@ from recbole_sancf.errors import RunError
 from recbole_sancf.files import slug, write_text
 from recbole_sancf.reporting.entries import rounded
 from recbole_sancf.runs.reopening import CIRCUMSTANCES
-from recbole_sancf.runs.training import FRAME
 from recbole_sancf.study.folder import StudyFolder
 from recbole_sancf.study.jobs import Job
-from recbole_sancf.study.naming import essentials, short_hash
+from recbole_sancf.study.journal import open_journal
+from recbole_sancf.study.naming import Identity
 from recbole_sancf.study.preparing import Prepared
 from recbole_sancf.study.request import Settings
 from recbole_sancf.study.rows import Row
@@ -36,6 +35,7 @@ from recbole_sancf.tables.writing import write_frame
 
 _DEFAULT_TRIALS = 20
 _TRIALS_BEFORE_PRUNING = 5
+_ALWAYS_WRITTEN = ("model", "dataset", "protocol", "time_ties")
 
 
 class Search:
@@ -60,8 +60,8 @@ class Search:
             self.points.sort(key=lambda point: point != start)
             self.budget = min(settings.trials or math.inf, len(self.points))
 
-        identity = short_hash(essentials(config), data.digest, space, settings.prune)
-        self.path = folder.searches / slug(row.dataset) / f"{slug(config['model'])}-{identity}"
+        stem = folder.searches / slug(row.dataset) / slug(config["model"])
+        self.path = Identity(config).folder(stem, {}, data.digest, space, settings.prune)
         self._open_storage(settings.prune)
         self.running = 0
         self.origin: float | None = None  # when the search would have begun, had it never been interrupted
@@ -69,7 +69,7 @@ class Search:
     def _open_storage(self, prunes: bool) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        storage = JournalStorage(JournalFileBackend(str(self.path / "journal.log")))
+        storage = open_journal(self.path / "journal.log")
         warm_up = max(2, min(10, self.row.config["epochs"] // 4))
         self.study = optuna.create_study(
             storage=storage,
@@ -183,10 +183,8 @@ class Search:
         write_frame(self.table(), folder / "trials.csv")
         (best, score), config = self.best(), self.row.config
         given = {key.partition(".")[0] for key in config.given.written} - (set(CIRCUMSTANCES) - {"data_path"})
-        options = {key: value for key, value in config.options.items() if key in {"model", *given}}
+        options = {key: value for key, value in config.options.items() if key in {*_ALWAYS_WRITTEN, *given}}
         options = merge(options, *(nested(key, value) for key, value in self.best_options().items()))
-        if options.get("dataset") == FRAME:
-            del options["dataset"]
         heading = f"# Trial {best.number}, {_ending(best)}: validation {self.metric} {score}\n"
         write_text(
             folder / "best.yaml", heading + yaml.safe_dump(options, sort_keys=False, allow_unicode=True)

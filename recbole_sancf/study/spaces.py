@@ -31,13 +31,13 @@ def space_of(row: Row) -> Space:
             raise RunError(
                 f"{key} cannot be searched: trials must differ in the model and its training alone"
             )
-        distribution = _distribution(key, form, dotted(config.options).get(key))
-        values = _extremes(distribution)
-        if not row.fixes(key) and row.uses(key, values[0]):
-            for value in values:
-                row.configured({key: value})
-            space[key] = distribution
-    return space
+        space[key] = _distribution(key, form, dotted(config.options).get(key))
+    extremes = {key: _extremes(distribution) for key, distribution in space.items() if not row.fixes(key)}
+    used = [key for key in extremes if row.uses(key, extremes)]
+    for key in used:
+        for value in extremes[key]:
+            row.configured({key: value})
+    return {key: space[key] for key in used}
 
 
 def grid_of(space: Space) -> dict[str, list[Any]] | None:

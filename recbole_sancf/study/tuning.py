@@ -14,7 +14,7 @@ from recbole_sancf.study.folder import StudyFolder
 from recbole_sancf.study.preparing import Preparer
 from recbole_sancf.study.request import Request, Settings
 from recbole_sancf.study.rows import Row, rows_of
-from recbole_sancf.study.setting_up import folder_for, scheduler_for, working_in
+from recbole_sancf.study.setting_up import place_study, scheduler_for, working_in
 
 if TYPE_CHECKING:
     from recbole_sancf.study.search import Search
@@ -45,8 +45,9 @@ def tune(
     row, *others = rows_of(request)
     if others:
         raise RunError("tune takes one model and one dataset: for several, use compare with --trials")
-    settings, folder = request.settings, folder_for(request.settings, [row], "search")
-    with working_in(folder, row.config, ["best.yaml", "trials.csv"]):
+    settings = request.settings
+    folder, [row] = place_study(settings, [row], "search")
+    with working_in(folder, [row.config], ["best.yaml", "trials.csv"]):
         if not (search := searches_for([row], settings, folder, Preparer(folder.scratch)).get(row)):
             raise RunError(f"{row.name} has nothing to search: give a --space with options that it uses")
         logger.info(f"folder    {folder.given}")

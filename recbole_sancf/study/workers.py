@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from itertools import cycle, islice
 from multiprocessing.util import Finalize
@@ -15,7 +16,7 @@ from loky import BrokenProcessPool
 
 from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.errors import RunError, needing
-from recbole_sancf.processes import core_count, new_process
+from recbole_sancf.processes import core_count, new_process, threads_from_environment
 from recbole_sancf.study.request import Settings
 
 Work = Callable[[str], Any]  # takes a GPU's number, or "" for none
@@ -30,6 +31,7 @@ class Workers(NamedTuple):
 @contextmanager
 def workers_for(settings: Settings, config: RunConfig, n_jobs: int) -> Iterator[Workers]:
     """`n_jobs` counts finished work too, so that a resumed study gives each run the same threads."""
+    settings = replace(settings, threads=settings.threads or threads_from_environment())
     if settings.scheduler:
         with _cluster(settings, _wanted_gpus(config)) as workers:
             yield workers

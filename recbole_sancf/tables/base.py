@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ import pyarrow as pa
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import check_unpacked_size
 
+GZIP_MARK = b"\x1f\x8b"
 MAX_LINE_LENGTH = 2**22
 _GZIP_SAMPLE_BYTES = 2**25
 
@@ -42,9 +44,19 @@ class File:
     encoding: str | None
 
     @cached_property
-    def gzipped(self) -> bool:
+    def start(self) -> bytes:
         with self.path.open("rb") as file:
-            return file.read(2) == b"\x1f\x8b"
+            return file.read(2**14)
+
+    @property
+    def gzipped(self) -> bool:
+        return self.start.startswith(GZIP_MARK)
+
+    def may_be_cut(self) -> bool:
+        """Whether it ends within a line, and has no checksum to show that this is its end."""
+        with self.path.open("rb") as file:
+            file.seek(-1, os.SEEK_END)
+            return not self.gzipped and file.read() not in (b"\n", b"\r", b"\0")
 
     def check_size(self) -> None:
         """gzip records no size above 4 GB, so the start of the file stands for the rest."""
@@ -53,11 +65,11 @@ class File:
                 ratio = len(unpacked.read(_GZIP_SAMPLE_BYTES)) / packed.tell()
             check_unpacked_size(self.name, ratio * self.path.stat().st_size)
 
-    def bytes(self) -> pa.NativeFile:
+    def stream(self) -> pa.NativeFile:
         return pa.input_stream(self.path, compression="gzip" if self.gzipped else None)
 
     def text(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(self.bytes(), self.encoding or "utf-8-sig")
+        return io.TextIOWrapper(self.stream(), self.encoding or "utf-8-sig")
 
     def lines(self, stream: IO[AnyStr]) -> Iterator[AnyStr]:
         """Closes the stream after the last line."""

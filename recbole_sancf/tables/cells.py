@@ -76,11 +76,16 @@ def ids(cells: pa.ChunkedArray) -> pd.Categorical:
     codes, names = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
     if is_text(cells) and pc.any(looks_rounded(names)).as_py():
         refuse(looks_rounded(cells), cells, ROUNDED)
-    if not pc.all(pc.string_is_ascii(names), min_count=0).as_py():
-        # An accent may be part of its letter, or follow it. Both are one id, spelled as it first occurs.
-        merged, _ = pd.Index(names).str.normalize("NFC").factorize()
-        codes, names = np.append(merged, -1)[codes], names.take(np.unique(merged, return_index=True)[1])
-    return pd.Categorical.from_codes(codes, pd.Index(names.to_numpy(zero_copy_only=False), dtype=object))
+    categories = pd.Index(names.to_numpy(zero_copy_only=False), dtype=object)
+    found = pd.Categorical.from_codes(codes, categories)
+    return found if pc.all(pc.string_is_ascii(names), min_count=0).as_py() else one_spelling(found)
+
+
+def one_spelling(ids: pd.Categorical) -> pd.Categorical:
+    """An accent may be part of its letter, or follow it. Both are one id, spelled as it first occurs."""
+    merged, _ = ids.categories.str.normalize("NFC").factorize()
+    firsts = np.unique(merged, return_index=True)[1]
+    return pd.Categorical.from_codes(np.append(merged, -1)[ids.codes], ids.categories[firsts])
 
 
 def numbers(cells: pa.ChunkedArray) -> np.ndarray:

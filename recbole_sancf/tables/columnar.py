@@ -4,20 +4,21 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from recbole_sancf.errors import RunError
 from recbole_sancf.files import check_unpacked_size
 from recbole_sancf.tables.base import File, Table
 from recbole_sancf.tables.cells import as_text
+from recbole_sancf.tables.layout import Hints
 
 
 class Parquet(Table):
-    def __init__(self, file: File) -> None:
+    def __init__(self, file: File, hints: Hints) -> None:
         self.name = file.name
-        self.source = pa.BufferReader(file.bytes().read()) if file.gzipped else file.bytes()
-        self.headings = pyarrow.parquet.read_schema(self.source).names
+        self.source = pa.BufferReader(file.stream().read()) if file.gzipped else file.stream()
+        self.keys = pyarrow.parquet.read_schema(self.source).names
+        self.headings = hints.renamed(self.name, self.keys)
 
     def read(self, columns: list[int]) -> list[pa.ChunkedArray]:
-        names = [self.headings[column] for column in columns]
+        names = [self.keys[column] for column in columns]
         with self.source:
             parquet = pyarrow.parquet.ParquetFile(self.source)
             check_unpacked_size(self.name, 8 * len(columns) * parquet.metadata.num_rows)
@@ -27,13 +28,11 @@ class Parquet(Table):
 class Frame(Table):
     name = "the DataFrame"
 
-    def __init__(self, frame: pd.DataFrame, columns: list[str] | None) -> None:
+    def __init__(self, frame: pd.DataFrame, hints: Hints) -> None:
         levels = [name for name in frame.index.names if name is not None and name not in frame]
-        if columns and len(columns) != frame.shape[1]:
-            raise RunError(f"columns names {len(columns)}, but {self.name} has {frame.shape[1]}")
         self.index = frame.index
         self.cells = [*(column for _, column in frame.items()), *map(frame.index.get_level_values, levels)]
-        self.headings = [str(name) for name in (*(columns or frame), *levels)]
+        self.headings = [*hints.renamed(self.name, list(map(str, frame))), *map(str, levels)]
 
     def read(self, columns: list[int]) -> list[pa.ChunkedArray]:
         return [pa.chunked_array(_cells(self.cells[column])) for column in columns]

@@ -1,6 +1,5 @@
 """CSV, TSV, atomic and MovieLens files."""
 
-import os
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -41,7 +40,7 @@ class Delimited(Table):
         return f"line {next(islice(self._rows(), row, None)).start}"
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
-        source, separator, encoding = self.file.bytes(), self.separator, self.file.encoding or "utf8"
+        source, separator, encoding = self.file.stream(), self.separator, self.file.encoding or "utf8"
         if len(separator.encode()) > 1:
             with self.file.text() as text:
                 source = pa.BufferReader(text.read().replace(separator, STAND_IN).encode())
@@ -89,11 +88,9 @@ class Delimited(Table):
         return not well_quoted or (alike and (any(first) or self.separator != ","))
 
     def _check_last_cell(self, cells: pa.ChunkedArray) -> None:
-        """A file that was cut within its last cell is still well-formed. Only gzip would notice."""
-        with self.file.path.open("rb") as file:
-            file.seek(-1, os.SEEK_END)
-            if self.file.gzipped or file.read() in (b"\n", b"\r", b"\0") or len(cells) < 10:
-                return
+        """A file that was cut within its last cell is still well-formed."""
+        if len(cells) < 10 or not self.file.may_be_cut():
+            return
         lengths = pc.utf8_length(pc.utf8_trim_whitespace(cells)).to_numpy()
         others = lengths[:-1][lengths[:-1] > 0]
         if len(others) and 0 < lengths[-1] < others.min() == others.max() >= 8:

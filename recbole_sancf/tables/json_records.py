@@ -13,19 +13,21 @@ import pyarrow as pa
 from recbole_sancf.errors import RunError
 from recbole_sancf.tables.base import File, Table
 from recbole_sancf.tables.cells import as_text
+from recbole_sancf.tables.layout import Hints
 
 _RECORDS_TO_SEARCH = 1000
 _RECORDS_AT_ONCE = 2**14
 
 
 class JsonRecords(Table):
-    def __init__(self, file: File, is_list: bool) -> None:
+    def __init__(self, file: File, hints: Hints, is_list: bool) -> None:
         self.file, self.name, self.is_list = file, file.name, is_list
         records = islice(self._records(dict), _RECORDS_TO_SEARCH)
-        self.headings = list(dict.fromkeys(key for record in records for key in record))
+        self.keys = list(dict.fromkeys(key for record in records for key in record))
+        self.headings = hints.renamed(self.name, self.keys)
 
     def read(self, columns: list[int]) -> list[pa.ChunkedArray]:
-        keys = {f"key{column}": self.headings[column] for column in columns}
+        keys = {f"key{column}": self.keys[column] for column in columns}
         fields = [(name, str | int | float | None, None) for name in keys]
         records = self._records(msgspec.defstruct("Record", fields, rename=keys, gc=False))
         chunks: list[list[pa.Array]] = [[] for _ in columns]
@@ -49,7 +51,9 @@ class JsonRecords(Table):
                 yield from enumerate(msgspec.json.decode(text.read(), type=list[msgspec.Raw]), 1)
         else:
             # UTF-8 is left to the parser, which skips the review text without decoding it.
-            stream: Any = self.file.text() if self.file.encoding else BufferedReader(self.file.bytes(), 2**18)
+            stream: Any = (
+                self.file.text() if self.file.encoding else BufferedReader(self.file.stream(), 2**18)
+            )
             yield from (entry for entry in enumerate(self.file.lines(stream), 1) if not entry[1].isspace())
 
     def _records(self, kind: type) -> Iterator[Any]:

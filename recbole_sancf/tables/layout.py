@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from recbole_sancf.errors import RunError
 from recbole_sancf.tables.base import MAX_LINE_LENGTH, File
+from recbole_sancf.tables.headings import columns_for
 
 STAND_IN = "\x1f"  # for a separator of several characters, which no parser here takes
 _SEPARATORS = ("\t", ",", ";", "|", "::", " ")
@@ -20,7 +21,27 @@ class Hints(NamedTuple):
 
     separator: str  # tried first
     is_header: Callable[[list[str]], bool]
-    columns: list[str] | None  # for a file without a header
+    columns: list[str] | None  # in place of a header
+    fields: list[str]  # the user, the item, the time and the rating
+
+    def renamed(self, name: str, header: list[str]) -> list[str]:
+        """The headings of a table that names all of its columns."""
+        if self.columns and len(self.columns) != len(header):
+            raise RunError(f"columns names {len(self.columns)}, but {name} has {len(header)}")
+        self.refuse_contradiction(name, header)
+        return self.columns or header
+
+    def refuse_contradiction(self, name: str, header: list[str]) -> None:
+        """A shorter header lacks its first cell, as R leaves out that of the row names."""
+        columns = (self.columns or [])[-len(header) :]
+        by_header = {at: field for field in self.fields for at in columns_for(field, header)}
+        for field in self.fields:
+            for at in columns_for(field, columns):
+                if by_header.get(at, field) != field:
+                    raise RunError(
+                        f"columns has {columns[at]!r} where the header of {name} has {header[at]!r}: "
+                        "leave columns out, and the header is used"
+                    )
 
 
 class Layout(NamedTuple):
@@ -72,7 +93,11 @@ def find_layout(file: File, hints: Hints) -> Layout:
     is_known_form = separator == "::" or ".rating" in file.path.suffixes  # the NCF paper's
     if not header and not columns and is_known_form and rows[0].filled == len(_MOVIELENS):
         columns = _MOVIELENS
-    if not header:
+    if header:
+        hints.refuse_contradiction(
+            file.name, header.cells[: len(header.cells) - (not header.cells[-1].strip())]
+        )
+    else:
         header = _unrecognised_header(file.name, rows, columns)
     headings = columns or (header.cells if header else [])
     skipped_lines = header.start + len(header.lines) - 1 if header else 0

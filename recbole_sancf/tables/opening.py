@@ -5,6 +5,8 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from tarfile import TarError
+from zipfile import BadZipFile
 
 import msgspec
 import pandas as pd
@@ -21,7 +23,7 @@ from recbole_sancf.tables.layout import Hints
 @contextmanager
 def opened(source: File | pd.DataFrame, hints: Hints) -> Iterator[Table]:
     with explaining_faults(source.name if isinstance(source, File) else Frame.name):
-        yield _table(source, hints) if isinstance(source, File) else Frame(source, hints.columns)
+        yield _table(source, hints) if isinstance(source, File) else Frame(source, hints)
 
 
 @contextmanager
@@ -34,17 +36,19 @@ def explaining_faults(name: str) -> Iterator[None]:
             f"{name} is binary (and no Parquet, gzip or zip), or is text in another encoding: "
             "name that with an option such as --encoding=cp1252 or --encoding=utf-16"
         ) from error
+    except (BadZipFile, TarError) as error:
+        raise RunError(f"cannot read {name}: the archive is damaged or cut short ({error})") from error
     except (OSError, EOFError, zlib.error, pa.ArrowException, msgspec.DecodeError, csv.Error) as error:
         raise RunError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def _table(file: File, hints: Hints) -> Table:
     file.check_size()
-    with file.bytes() as stream:
+    with file.stream() as stream:
         if stream.read(4) == b"PAR1":
-            return Parquet(file)
+            return Parquet(file, hints)
     with file.text() as text:
         start = text.read(1000).lstrip()
     if re.search(r'\A\[?\s*\{|\n\{"\w+":', start):
-        return JsonRecords(file, is_list=start[0] == "[")
+        return JsonRecords(file, hints, is_list=start[0] == "[")
     return Delimited(file, hints)

@@ -1,7 +1,10 @@
 """Turns a column's cells into times, and orders them without rounding."""
 
+import re
 import warnings
+from datetime import datetime
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -25,10 +28,14 @@ _NO_DATE = f"which is no date: {_ASK_FOR_FORMAT}"
 class Times(NamedTuple):
     values: np.ndarray  # numbers as they are, and dates as seconds since 1970
     order: np.ndarray  # of the rows. Ties keep theirs
+    moments: np.ndarray  # in that order: how many distinct times come earlier
 
 
 def times(cells: pa.ChunkedArray, time_format: str | None) -> Times:
-    exact = _parsed(cells, time_format) if is_text(cells) else cells
+    if time_format and not pa.types.is_temporal(cells.type):
+        exact = _dates(_with_all_digits(cells, time_format), time_format)
+    else:
+        exact = _parsed(cells) if is_text(cells) else cells
     if pa.types.is_timestamp(exact.type) or pa.types.is_date(exact.type):
         values = exact.cast(pa.timestamp("us"), safe=False).cast(pa.int64()).to_numpy() / 1e6
     else:
@@ -37,12 +44,26 @@ def times(cells: pa.ChunkedArray, time_format: str | None) -> Times:
         if exact.type == pa.float32():
             refuse(np.abs(values) > 2**24, cells, "a float32 that has lost digits of the time")
         _refuse_mixed_units(values, cells)
-    return Times(values, pc.sort_indices(exact).to_numpy().astype(np.int64))
+        _refuse_year_last(values, cells)
+    order = pc.sort_indices(exact).to_numpy().astype(np.int64)
+    ordered = exact.take(order)
+    is_later = pc.not_equal(ordered[1:], ordered[:-1]).fill_null(False).to_numpy()
+    return Times(values, order, np.r_[0, np.cumsum(is_later)][: len(order)])
 
 
-def _parsed(text: pa.ChunkedArray, time_format: str | None) -> pa.ChunkedArray:
-    if time_format:
-        return _dates(text, time_format)
+def _with_all_digits(cells: pa.ChunkedArray, time_format: str) -> pa.ChunkedArray:
+    """As a number, 01022020 has lost its first zero, and would be read as the 10th of February."""
+    whole = None if is_text(cells) else cast_to_first(cells, [pa.int64()])
+    text = (cells if whole is None else whole).cast(pa.string())
+    if not re.fullmatch(r"(%[YymdjHMS])+", time_format):
+        return text
+    width = len(datetime(2000, 1, 1).strftime(time_format))
+    digits = pc.replace_substring_regex(text, r"\.0*$", "")
+    lacks_one = pc.equal(pc.utf8_length(digits), width - 1)
+    return pc.if_else(lacks_one, pc.utf8_lpad(digits, width, "0"), digits)
+
+
+def _parsed(text: pa.ChunkedArray) -> pa.ChunkedArray:
     exact = cast_to_first(text, [pa.int64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")])
     if exact is not None:
         return exact
@@ -94,6 +115,25 @@ def _unambiguous(text: pa.ChunkedArray) -> pa.ChunkedArray:
     for year, century in ((r"(\d{4})", ""), (r"([0-6]\d)\b", "20"), (r"(\d\d)\b", "19")):
         text = pc.replace_substring_regex(text, _YEAR_LAST + year, rf"{century}\3-{month_and_day}")
     return pc.replace_substring_regex(text, r" ?(?:GMT|UTC)([-+])", r" \1")  # pandas would turn the sign
+
+
+def _refuse_year_last(values: np.ndarray, cells: pa.ChunkedArray) -> None:
+    """31012020 is a larger number than 01022020, and an earlier date."""
+    for year_digits, clock_digits in product((4, 2), (0, 4, 6)):
+        # Nearly every other column fails on its first rows.
+        if all(_end_in_year(rows // 10**clock_digits, year_digits) for rows in (values[:100], values)):
+            reason = "which looks like a date with the year last: name its form, such as --time_format=%d%m%Y"
+            refuse(np.isfinite(values), cells, reason)
+
+
+def _end_in_year(dates: np.ndarray, year_digits: int) -> bool:
+    start, years = np.divmod(dates[np.isfinite(dates)], 10**year_digits)
+    low, high = np.sort(np.divmod(start, 100), axis=0)
+    if not ((low >= 1) & (low <= 12) & (high <= 31)).all():
+        return False
+    if year_digits == 4:
+        return bool(((years >= 1900) & (years < 2100)).all())
+    return len(np.unique(years)) < len(np.unique(start // 100))  # a year changes less often than a day
 
 
 def _refuse_mixed_units(values: np.ndarray, cells: pa.ChunkedArray) -> None:

@@ -1,0 +1,71 @@
+"""Ranks one correct model in two ways: by its scores, and as the code of the paper's authors did.
+
+    python -m experiments.saturated_sigmoid --model=DenseFM --dataset=amazon-grocery-gourmet-food
+
+docs/reproduction.md explains the result.
+"""
+
+import argparse
+
+import numpy as np
+import torch
+from tabulate import tabulate
+
+from experiments.withdrawn_result import candidate_lists
+from recbole_sancf.bridge.config import RunConfig
+from recbole_sancf.data.loading import read_data
+from recbole_sancf.evaluation.evaluator import HeldOut
+from recbole_sancf.runs.log import without_recbole_warnings
+from recbole_sancf.training.batches import training_batches
+from recbole_sancf.training.protocols import new_model
+
+HEADINGS = ["Epoch", "Shift", "Scores at 1.0", "HR@10", "PaperNDCG@10", "Their HR@10", "Their nDCG@10"]
+
+
+def metrics(keys: np.ndarray) -> list[float]:
+    """Of the first column. As longdouble, numpy sorts with the unstable quicksort that it had in 2018."""
+    rank = (np.argsort(keys.astype(np.longdouble))[:, ::-1] == 0).argmax(axis=1) + 1
+    return [((rank <= 10) / gain).mean() for gain in (1, np.log2(np.maximum(rank, 2)))]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--model", default="DenseFM")
+    parser.add_argument("--dataset", default="amazon-grocery-gourmet-food")
+    parser.add_argument("--data_path", default="dataset")
+    parser.add_argument("--epochs", default=30)
+    parser.add_argument("--seed", default=2020)
+    parser.add_argument("--shifts", nargs="+", type=float, default=[0], help="added to every score")
+    options = vars(parser.parse_args())
+    shifts = options.pop("shifts")
+    config = RunConfig(options | {"time_ties": "file"})
+    data = read_data(config)
+    model, batches = new_model(config, data).model, training_batches(config, data.splits.train)
+    optimizer = torch.optim.Adam(
+        model.parameters(), config["learning_rate"], weight_decay=config["weight_decay"], fused=True
+    )
+    lists = candidate_lists(HeldOut(config, data.splits, "test"), np.random.default_rng(0))
+    users, items = (torch.as_tensor(np.array(side), device=model.device) for side in zip(*lists, strict=True))
+
+    rows = []
+    for epoch in range(1, config["epochs"] + 1):
+        model.train()
+        for batch in batches:
+            optimizer.zero_grad()
+            model.calculate_loss(batch).backward()
+            optimizer.step()
+        if epoch % config["eval_step"] == 0:
+            with torch.no_grad():
+                scores = model.eval()(users.repeat_interleave(items.shape[1]), items.flatten())
+            scores = scores.view(items.shape).cpu()
+            for shift in shifts:
+                squashed = (scores + shift).sigmoid().numpy()
+                rows.append(
+                    [epoch, shift, (squashed == 1).mean(), *metrics(scores.numpy()), *metrics(squashed)]
+                )
+    print(tabulate(rows, HEADINGS, "github", floatfmt=("", "g", ".0%", *[".3f"] * 4)))
+
+
+if __name__ == "__main__":
+    with without_recbole_warnings():
+        main()

@@ -1,0 +1,83 @@
+"""A dataset as its publisher hands it out, which `about.publisher` in its property file describes."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import combinations
+from pathlib import Path
+from typing import Any, NamedTuple
+from zipfile import is_zipfile
+
+from recbole_sancf.tables.base import File
+from recbole_sancf.tables.members import Member, may_hold
+
+
+class Published(NamedTuple):
+    files: list[File]
+    columns: list[str] | None
+
+
+@dataclass(frozen=True)
+class Publisher:
+    file: str = ""  # what to get
+    origin: str = ""  # and from where
+    url: str = ""
+    terms: str = ""  # which the user must accept before `url` is fetched
+    # Each has the patterns of its `files`, and perhaps their `columns` or the `archives` that hold the one.
+    forms: list[dict[str, Any]] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)  # that unpacking makes, from the outermost on
+
+    def present(self, places: Iterable[Path], encoding: str | None) -> Iterator[Published]:
+        nestings = [names for n in range(len(self.folders) + 1) for names in combinations(self.folders, n)]
+        folders = list(
+            filter(Path.is_dir, (place.joinpath(*names) for place in places for names in nestings))
+        )
+        for form in self.forms:
+            for folder in folders:
+                found = [next(_loose(folder, pattern, encoding), None) for pattern in form["files"]]
+                if all(found):
+                    yield Published(list(filter(None, found)), form.get("columns"))
+            for folder in folders:
+                for pattern in form.get("archives", []):
+                    yield from self._packed(form, _files(folder, pattern), encoding)
+
+    def in_archive(self, archive: Path, encoding: str | None) -> Iterator[Published]:
+        for form in self.forms:
+            if any(map(archive.match, form.get("archives", []))):
+                yield from self._packed(form, [archive], encoding)
+
+    def _packed(
+        self, form: dict[str, Any], archives: list[Path], encoding: str | None
+    ) -> Iterator[Published]:
+        [name] = form["files"]
+        for archive in archives:
+            if may_hold(archive, name):
+                yield Published(
+                    [Member(archive, f"{name} in {archive}", encoding, name)], form.get("columns")
+                )
+
+    def is_own_zip(self, path: Path) -> bool:
+        names = [form["files"][0] for form in self.forms if "archives" in form]
+        return is_zipfile(path) and any(may_hold(path, name) for name in names)
+
+    def ask(self, failures: list[str]) -> bool:
+        """Whether a user at the terminal accepts the terms."""
+        if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
+            offer = f"The publisher serves the data at {self.url}, under {self.terms}."
+            question = "Do you accept those terms, and download it? [y/N] "
+            print(*failures, offer, question, sep="\n", end="", file=sys.stderr, flush=True)
+            with suppress(EOFError):
+                return input().strip().lower() in ("y", "yes")
+        return False
+
+
+def _loose(folder: Path, pattern: str, encoding: str | None) -> Iterator[File]:
+    for path in [*_files(folder, pattern), *_files(folder, f"{pattern}.gz")]:
+        yield File(path, str(path), encoding)
+    for path in _files(folder, f"{pattern}.zip"):
+        yield Member(path, str(path), encoding, path.stem)
+
+
+def _files(folder: Path, pattern: str) -> list[Path]:
+    return sorted(filter(Path.is_file, folder.glob(pattern)))
