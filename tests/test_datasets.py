@@ -176,7 +176,7 @@ def test_a_failed_download_leaves_nothing_and_says_what_to_do(serve, answer, cau
 
 
 def test_a_cut_gzip_is_not_kept(serve):
-    with pytest.raises(RunError, match="cannot download .*ended before"):
+    with pytest.raises(RunError, match=r"cannot download .*ended before"):
         counts("amazon-video-games", download_url=serve(AMAZON_GZ[:-9]))
     assert files() == []
 

@@ -1,8 +1,10 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from matplotlib.figure import Figure
 
 from recbole_sancf import RunError
 from recbole_sancf_cli.main import main
@@ -78,3 +80,21 @@ def test_what_cannot_be_inspected_is_named(train):
     ]:
         with pytest.raises(RunError, match=message):
             run.inspect(users, items)
+
+
+def test_only_its_own_files_are_replaced_or_removed(train):
+    found = train(record_importance=True, **SMALL).inspect()
+    found.save("figures")
+    Path("figures/attention_importance_by_epoch.pdf").write_text("mine")
+    found = replace(found, importance_by_epoch=None)
+    found.save("figures")
+    assert [path.read_text() for path in Path("figures").glob("*by_epoch*")] == ["mine"]
+
+    for name in ("attention_importance.pdf", "attention.png", "attention.csv"):
+        own = Path("figures", name)
+        own.write_text("a,b\n") if name.endswith("csv") else Figure().savefig(own)
+        before = {path: path.read_bytes() for path in Path("figures").iterdir()}
+        with pytest.raises(RunError, match=f"{name} is no figure of recbole-sancf"):
+            found.save("figures")
+        assert {path: path.read_bytes() for path in Path("figures").iterdir()} == before
+        own.unlink()

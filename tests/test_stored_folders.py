@@ -1,12 +1,23 @@
 """What 0.1.0 stored must open, score and resume."""
 
 import json
+import os
 import shutil
+import sys
+from importlib import import_module
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import recbole_sancf
+from recbole_sancf import RunError
+from recbole_sancf.data.loading import has_changed
+from recbole_sancf.folder import RunFolder, read_tensors
+from recbole_sancf.runs.reopening import reopened_config
+from recbole_sancf.study.request import Request
+from recbole_sancf.study.rows import rows_of
+from recbole_sancf.study.setting_up import place_study
 from tests.conftest import read_csv
 
 FORMAT_1 = Path(__file__).parent / "data" / "format-1"
@@ -16,8 +27,15 @@ FINISHED = ["finished", "tuned", "recbole", "global"]
 
 
 @pytest.fixture(autouse=True)
-def stored(scratch_directory):
+def stored(scratch_directory, monkeypatch, tmp_path):
     shutil.copytree(FORMAT_1, ".", dirs_exist_ok=True)
+    monkeypatch.syspath_prepend(tmp_path)
+
+
+def own_model():
+    for name in ("own_model", "helper"):
+        sys.modules.pop(name, None)
+    return import_module("own_model").Scaled
 
 
 def result_of(folder):
@@ -78,3 +96,36 @@ def test_a_search_is_continued_and_keeps_its_trials(quick_studies):
 def test_a_searchs_best_file_repeats_its_best_trial():
     run = recbole_sancf.train(dataset="days.csv", config_files="search/best.yaml")
     assert run.result["best_valid_score"] == 0.1871
+
+
+def test_a_study_finds_its_folder_without_output_dir():
+    request = Request(None, {"models": ["Pop", "BPR", own_model()], "datasets": "/project/days.csv", **SMALL})
+    assert place_study(request.settings, rows_of(request), "study")[0].given == Path(STUDY)
+
+
+def test_a_run_of_a_users_own_class_serves_until_its_code_is_edited(quick_studies):
+    def finished_runs():
+        recbole_sancf.compare(models=[own_model()], datasets="days.csv", seeds=1, output_dir=STUDY, **SMALL)
+        return runs_in(STUDY)
+
+    for name in ("own_model.py", "helper.py"):
+        os.utime(name, (0, 0))  # a checkout has lost the times of the files
+    before = runs_in(STUDY)
+    assert finished_runs() == before
+    Path("helper.py").write_text("def scaled(scores):\n    return -scores\n")
+    assert len(finished_runs()) == len(before) + 1
+
+
+def test_old_and_new_runs_share_a_table(quick_studies):
+    new = recbole_sancf.train("Pop", "days.csv", time_ties="file")
+    assert not recbole_sancf.compare("finished", new.path).failures
+    with pytest.raises(RunError, match=r"time_ties \(file against random\)"):
+        recbole_sancf.compare("finished", recbole_sancf.train("Pop", "days.csv").path)
+
+
+def test_a_run_with_cold_users_knows_its_data_again():
+    folder = RunFolder(Path("global"))
+    config, record = reopened_config(folder, {}), read_tensors(folder.data_file)
+    frame = pd.read_csv("days.csv")
+    assert not has_changed(config, record, frame)
+    assert has_changed(config, record, frame[1:])

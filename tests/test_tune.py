@@ -211,3 +211,25 @@ def test_compare_gives_every_model_the_same_budget(compare, tune):
         assert first["best_valid_score"] == tuned.score
         assert yaml.safe_load(first["options"]).keys() == tuned.best.keys()
     assert "Options chosen on validation data" in Path("study/table.md").read_text("utf-8")
+
+
+def test_a_search_that_was_killed_while_it_wrote_is_resumed(tune):
+    first = tune(trials=2).trials
+    [journal] = Path("search").rglob("journal.log")
+    with journal.open("a") as file:
+        file.write('{"op_code": 4, "worker_id": "kil')
+    journal.with_name("journal.log.lock").symlink_to(journal)  # Optuna's own lock, left behind
+    assert tune(trials=3).trials[:2].equals(first)
+    assert len(tune(trials=3).trials) == 3
+
+
+def test_the_best_file_names_its_protocol_and_its_data(tune):
+    frame = pd.read_csv(INPUTS / "clean.csv", keep_default_na=False, dtype=str)
+    tuned = tune(dataset=frame, trials=1, eval_args={"mode": "uni5"})
+    assert yaml.safe_load(tuned.config_file.read_text())["protocol"] == "paper"
+    with pytest.raises(RunError, match="was a DataFrame"):
+        recbole_sancf.train(config_files=tuned.config_file)
+    assert (
+        recbole_sancf.train(dataset=frame, config_files=tuned.config_file).result["best_valid_score"]
+        == tuned.score
+    )

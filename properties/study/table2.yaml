@@ -26,5 +26,5 @@ datasets:
   - amazon-video-games
 
 metrics: [Hit, NDCG, PaperNDCG]
-time_ties: file   # As in the authors' code. The paper's numbers depend on it.
+time_ties: file   # The paper's numbers need it.
 seeds: 3

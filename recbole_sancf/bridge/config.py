@@ -162,6 +162,8 @@ class RunConfig(Config):
         )
         if needs_negatives and negatives["distribution"] == "none":
             raise RunError(f"{self.model} trains on negatives, so train_neg_sample_args cannot be None")
+        if str(self["transform"]).endswith("_itemseq") and self["MODEL_TYPE"] != ModelType.SEQUENTIAL:
+            raise RunError(f"transform {self['transform']} needs a sequential model")
         if self["clip_grad_norm"] and "max_norm" not in self["clip_grad_norm"]:
             raise RunError("clip_grad_norm needs a max_norm")
         if self["learner"].lower() == "sparse_adam":

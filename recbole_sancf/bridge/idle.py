@@ -49,6 +49,9 @@ def _of_data(config: "RunConfig") -> _Rules:
         "rm_dup_inter",
         "a repeated pair could be in training and in the test, so only protocol recbole keeps it",
     )
+    yield config["transform"] != "crop_itemseq", "eta", "it needs transform crop_itemseq"
+    has_features = config["load_col"] is None or {"user", "item"} & set(config["load_col"])
+    yield not has_features, "filter_inter_by_user_or_item", "load_col names no user or item features"
     yield config.has_given_split, _FILTERS, "a given split is not filtered"
     yield (
         is_exact,
@@ -116,4 +119,5 @@ def _tolerated(config: "RunConfig") -> _Rules:
         yield True, " ".join(sorted(keys)), f"{model} is not trained by epochs"
     yield config.given.data_file or config.reads_frame, "data_path", "it holds only datasets that go by name"
     yield config["output_dir"], "checkpoint_dir", "output_dir names the folder"
+    yield not config["use_gpu"], "enable_scaler", "it needs a GPU"
     yield config.world_size == 1, "ip port", "the run has one process"

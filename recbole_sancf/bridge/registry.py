@@ -1,18 +1,22 @@
 """Makes our models and metrics known to stock RecBole, and finds models by name."""
 
+import logging
 import sys
 from collections.abc import Iterable
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import recbole
 import torch
+from recbole.config import Config
 from recbole.evaluator import register as metric_tables
 from recbole.model import general_recommender
 from recbole.utils import get_model
 from thop.profile import register_hooks as flop_counters
 from torch import Tensor
 
+from recbole_sancf.defaults import read_properties
 from recbole_sancf.errors import RunError, unknown
 from recbole_sancf.nn.attention import AttentiveOutput
 from recbole_sancf.nn.stack import LastLayerOutput, LayerStack
@@ -35,8 +39,22 @@ def register(models: Iterable[type], metrics: Iterable[Any]) -> None:
         metric_tables.metrics_dict[name] = metric
         metric_tables.metric_types[name] = metric.metric_type
         metric_tables.metric_information[name] = metric.metric_need
+    _warn_of_idle_options(general_recommender.BPR, ["preset", *read_properties("model", "BPR")])
     flop_counters.update({LayerStack: _count_stack, AttentiveOutput: _count_output})
     flop_counters.update(dict.fromkeys([Dense, LastLayerOutput], flop_counters[torch.nn.Linear]))
+
+
+def _warn_of_idle_options(model: Any, keys: list[str]) -> None:
+    """Our command runs a subclass that reads these options. Stock RecBole would pass over them in silence."""
+    stock_init = model.__init__
+
+    @wraps(stock_init)
+    def init(self: Any, config: Config, dataset: Any) -> None:
+        if type(self) is model and (idle := ", ".join(key for key in dict.fromkeys(keys) if config[key])):
+            logging.getLogger().warning(f"no effect from {idle}: this {model.__name__} is stock RecBole's")
+        stock_init(self, config, dataset)
+
+    model.__init__ = init
 
 
 def is_users_own(cls: type) -> bool:

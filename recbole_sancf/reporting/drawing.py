@@ -67,8 +67,10 @@ def as_data_url(figure: Figure) -> str:
 def save(figures: dict[str, tuple[Figure, pd.DataFrame]], folder: Path) -> list[Path]:
     """Each as PNG and PDF, with its data as CSV. Only what an earlier call has written is replaced."""
     for name, (_, data) in figures.items():
-        for path in set(filter(Path.exists, _files(folder, name))) - set(saved_files(folder, name, data)):
-            raise RunError(f"{path} is no figure of recbole-sancf: move it, or choose another output_dir")
+        own = saved_files(folder, name, data)
+        for path in sorted(_files(folder, name)):
+            if path.exists() and path not in own:
+                raise RunError(f"{path} is no figure of recbole-sancf: move it, or choose another output_dir")
     for name, (figure, data) in figures.items():
         png, pdf, csv = _files(folder, name)
         folder.mkdir(parents=True, exist_ok=True)

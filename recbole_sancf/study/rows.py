@@ -84,7 +84,8 @@ def rows_of(request: Request) -> list[Row]:
     for key in to_vary:
         if not any(key in row.varied for row in rows):
             raise RunError(f"no model of this study can vary {key!r}")
-    for name in {key.partition(".")[0] for layer in shared for key in layer}:
+    # A study file's time_ties falls away where a flag changes the protocol.
+    for name in {key.partition(".")[0] for key in [*(shared[0].keys() - {"time_ties"}), *shared[1]]}:
         if all(name in row.config.given.unused for row in rows):
             raise RunError(f"no model of this study uses option {name!r}")
     for key, idle in rows[0].config.ignored.items():

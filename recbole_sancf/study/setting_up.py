@@ -41,6 +41,10 @@ def _folder_for(settings: Settings, rows: list[Row], kind: str) -> StudyFolder:
 @contextmanager
 def working_in(folder: StudyFolder, configs: list[RunConfig], outputs: Iterable[str]) -> Iterator[None]:
     with folder.opened(outputs), run_log(folder.path / "study.log", configs[0]["state"] or "info"):
+        if any(config["time_ties"] == "file" for config in configs):
+            logger.info(
+                "ties      in the order of the file (time_ties=file, as in all work of release 0.1.0)"
+            )
         for remark in dict.fromkeys(remark for config in configs for remark in config.remarks()):
             logger.warning(remark)
         yield
