@@ -34,6 +34,7 @@ def main() -> None:
     parser.add_argument("--dataset", default="amazon-grocery-gourmet-food")
     parser.add_argument("--data_path", default="dataset")
     parser.add_argument("--epochs", default=30)
+    parser.add_argument("--weight_decay", default=1e-8)
     parser.add_argument("--seed", default=2020)
     parser.add_argument("--shifts", nargs="+", type=float, default=[0], help="added to every score")
     options = vars(parser.parse_args())
