@@ -15,6 +15,9 @@ Trains and tests one model, and writes a run folder.
                   or a name: ml-100k (default), yelp, yelp-2018, yahoo-r3, amazon-video-games, ...
   --test_path     the test file of a given split; also --valid_path and --negatives_path
   --data_path     the folder that holds datasets by name (default: dataset/)
+  --accept_terms  accept Yelp's terms of use, so that its own archive may be downloaded
+  --threshold.rating  rows that are rated under this are dropped, as are those with label 0
+  --time_ties     the order of rows with one time: random (default), or that of the file
   --protocol      paper (default): leave one out by time, against 100 fixed negatives
                   full: the same split, against all items
                   recbole: RecBole's own defaults, with the numbers of stock run_recbole
