@@ -14,7 +14,7 @@ from benchmarks.common import SHAPES, generate, seconds
 from benchmarks.parts import ranking_milliseconds, step_milliseconds, trainer_for
 from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.data.loading import read_data
-from recbole_sancf.nn.linear import gram, linear
+from recbole_sancf.ops.dense import gram, linear
 
 DEPTH, WIDTH, PAIRS = 19, 128, 768
 LAYERS, ATTENTION = 2 * DEPTH * WIDTH**2, 2 * (DEPTH + 1) ** 2 * WIDTH  # operations for one pair

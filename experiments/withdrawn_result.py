@@ -19,7 +19,6 @@ from recbole_sancf import SANCF, audit
 from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.data.loading import read_data
 from recbole_sancf.evaluation.evaluator import HeldOut
-from recbole_sancf.nn.attention import layer_attention
 from recbole_sancf.runs.log import without_recbole_warnings
 from recbole_sancf.training.batches import training_batches
 
@@ -31,7 +30,7 @@ class LeakingSANCF(SANCF):
         states = self.hidden(self.features(user, item))
         by_layer = states.transpose(0, 1)  # (layers, batch, width)
         mixed = by_layer.reshape(states.shape)  # the mistake: this had to be a transpose
-        summary = (layer_attention(mixed) @ mixed).sum(dim=1)
+        summary = (self.backend.attention(mixed) @ mixed).sum(dim=1)
         return torch.cat([summary, states[:, -1]], dim=1) @ self.output.weight[0] + self.output.bias
 
 

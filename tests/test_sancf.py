@@ -10,7 +10,6 @@ from recbole.data.interaction import Interaction
 
 from recbole_sancf import SANCF
 from recbole_sancf.bridge.config import RunConfig
-from recbole_sancf.nn.attention import layer_attention
 from tests.reference import LineByLineSANCF
 
 GOLDEN = json.loads((Path(__file__).parent / "data" / "sancf_golden.json").read_text())
@@ -53,7 +52,7 @@ def test_matches_golden_scores_and_attention(dtype, tolerance):
         parameter.data.copy_(torch.tensor(values, dtype=dtype))
     users, items = (torch.tensor([pair[key] for pair in GOLDEN["pairs"]]) for key in ("user", "item"))
     states = model.hidden(torch.cat([model.user_embedding(users), model.item_embedding(items)], dim=1))
-    for key, actual in {"score": model(users, items), "attention": layer_attention(states)}.items():
+    for key, actual in {"score": model(users, items), "attention": model.backend.attention(states)}.items():
         expected = torch.tensor([pair[key] for pair in GOLDEN["pairs"]], dtype=dtype)
         torch.testing.assert_close(actual, expected, rtol=0, atol=tolerance)
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from recbole.trainer import Trainer
 
 import recbole_sancf
-from recbole_sancf.nn.lazy_adam import LazyAdam
-from recbole_sancf.nn.linear import weight_gradient
+from recbole_sancf.ops.dense import weight_gradient
+from recbole_sancf.ops.sparse import LazyAdam
 from tests.conftest import trainer_for
 from tests.test_command import SCRIPT
 from tests.test_resume import interrupt, numbers

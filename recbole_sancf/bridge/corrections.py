@@ -9,7 +9,7 @@ from recbole.data.interaction import Interaction
 from recbole.model import general_recommender as stock
 
 from recbole_sancf.models.tunable import Tunable
-from recbole_sancf.nn.graph import NeighbourSum
+from recbole_sancf.ops import choose_backend
 
 
 class Pop(stock.Pop):
@@ -42,7 +42,7 @@ class LightGCN(stock.LightGCN):
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
-        self.spread = NeighbourSum(self.norm_adj_matrix)
+        self.spread = choose_backend(config["backend"]).product_with(self.norm_adj_matrix)
 
     def forward(self) -> tuple[torch.Tensor, ...]:
         layer = total = self.get_ego_embeddings()

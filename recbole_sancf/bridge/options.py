@@ -35,7 +35,17 @@ WEIGHT_PATHS = ("mf_pretrain_path", "mlp_pretrain_path", "pretrain_path", "pre_m
 TEAM_OPTIONS = ("nproc", "world_size", "ip", "port", "group_offset")
 # No property file lists these: ours, then RecBole's.
 _UNLISTED = dict.fromkeys(
-    ["columns", "download_url", "time_format", *SPLIT_PATHS, "encoding", "eta", "tail_ratio", *TEAM_OPTIONS]
+    [
+        "backend",
+        "columns",
+        "download_url",
+        "time_format",
+        *SPLIT_PATHS,
+        "encoding",
+        "eta",
+        "tail_ratio",
+        *TEAM_OPTIONS,
+    ]
 )
 _NAMES_A_FILE = re.compile(
     r"[/\\]|\.(csv|tsv|txt|dat|inter|jsonl?|ndjson|parquet|gz|zip|xlsx?|rating)$", re.IGNORECASE

@@ -18,8 +18,7 @@ from torch import Tensor
 
 from recbole_sancf.defaults import read_properties
 from recbole_sancf.errors import RunError, unknown
-from recbole_sancf.nn.attention import AttentiveOutput
-from recbole_sancf.nn.stack import LastLayerOutput, LayerStack
+from recbole_sancf.nn.stack import LayerStack
 from recbole_sancf.nn.tower import Dense
 
 RECBOLE_PROPERTIES = Path(recbole.__file__).parent / "properties"
@@ -40,8 +39,7 @@ def register(models: Iterable[type], metrics: Iterable[Any]) -> None:
         metric_tables.metric_types[name] = metric.metric_type
         metric_tables.metric_information[name] = metric.metric_need
     _warn_of_idle_options(general_recommender.BPR, ["preset", *read_properties("model", "BPR")])
-    flop_counters.update({LayerStack: _count_stack, AttentiveOutput: _count_output})
-    flop_counters.update(dict.fromkeys([Dense, LastLayerOutput], flop_counters[torch.nn.Linear]))
+    flop_counters.update({LayerStack: _count_stack, Dense: flop_counters[torch.nn.Linear]})
 
 
 def _warn_of_idle_options(model: Any, keys: list[str]) -> None:
@@ -84,10 +82,7 @@ def find_model(name: str) -> type:
 
 
 # `run_recbole` logs the multiplications per pair, and its counter knows only torch's own modules.
-def _count_stack(module: Any, inputs: tuple[Tensor], states: Tensor) -> None:
-    module.total_ops += len(states) * sum(layer.weight.numel() for layer in module.layers)
-
-
-def _count_output(module: Any, inputs: tuple[Tensor], scores: Tensor) -> None:
-    batch, rows, width = inputs[0].shape  # the hidden states, and one row of weights
-    module.total_ops += batch * ((rows - 1) * rows + 1) * width
+def _count_stack(module: Any, inputs: tuple[Tensor], output: Tensor) -> None:
+    depth, width = len(module.layers), module.layers[0].out_features
+    attention = (depth * (depth + 1) + 1) * width if output.ndim == 1 else 0
+    module.total_ops += len(output) * (sum(layer.weight.numel() for layer in module.layers) + attention)

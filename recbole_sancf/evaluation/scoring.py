@@ -12,7 +12,7 @@ from recbole.model.abstract_recommender import AutoEncoderMixin, GeneralRecommen
 from torch import Tensor
 
 from recbole_sancf.models.base import PairScorer
-from recbole_sancf.nn.linear import constant_weights
+from recbole_sancf.ops.dense import constant_weights
 
 # Their `predict` redoes a row, or the whole graph, for each call or pair, so whole rows come cheaper.
 _ROW_MODELS = (

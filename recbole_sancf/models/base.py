@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from recbole_sancf.defaults import model_defaults
 from recbole_sancf.errors import RunError
-from recbole_sancf.nn.linear import constant_weights, keep_freed_memory
 from recbole_sancf.nn.losses import losses
+from recbole_sancf.ops import choose_backend
+from recbole_sancf.ops.dense import constant_weights
 
 _GPU_FACTOR = 16
 _INITIAL_BIAS = 0.1
@@ -50,6 +51,7 @@ class PairScorer(GeneralRecommender):
         for key, value in self.implied_options(config.final_config_dict, config.external_config_dict).items():
             config[key] = value
         self.check_options(config)
+        self.backend = choose_backend(config["backend"])
         self.negatives_per_positive = config["train_neg_sample_args"]["sample_num"]
         by_name = {name.lower(): loss for name, loss in losses(config["margin"], self.n_items - 1).items()}
         self.loss = by_name[config["loss_type"].lower()]
@@ -57,7 +59,6 @@ class PairScorer(GeneralRecommender):
         self.item_embedding = nn.Embedding(self.n_items, self.embedding_width(config))
         self.build(config)
         self.apply(_initialise)
-        keep_freed_memory()
 
     @classmethod
     def check_options(cls, config: Config) -> None:

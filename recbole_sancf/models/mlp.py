@@ -1,7 +1,5 @@
 """The multi-layer perceptron of the SA-NCF paper, whose hidden layers are equally wide."""
 
-from collections.abc import Callable
-
 import torch
 from recbole.config import Config
 from recbole.data.dataset import Dataset
@@ -11,9 +9,8 @@ from recbole_sancf.errors import RunError
 from recbole_sancf.models.base import PairScorer
 from recbole_sancf.models.tunable import Tunable
 from recbole_sancf.nn.anchoring import anchor_to_dot_product
-from recbole_sancf.nn.attention import layer_attention
-from recbole_sancf.nn.linear import constant_weights
-from recbole_sancf.nn.stack import LastLayerOutput, LayerStack
+from recbole_sancf.nn.stack import LayerStack
+from recbole_sancf.ops.dense import constant_weights
 
 _MAX_LAYER_WEIGHTS = 10**9  # with gradients and Adam's state, 16 GB
 _STATES_IN_CACHE = 768 * 20 * 128  # numbers
@@ -22,7 +19,6 @@ _STATES_IN_CACHE = 768 * 20 * 128  # numbers
 class MLP(Tunable, PairScorer):
     has_hidden_layers = True
     attends = False
-    output_layer: Callable[[int], nn.Linear] = LastLayerOutput
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
@@ -44,14 +40,16 @@ class MLP(Tunable, PairScorer):
         size = config["embedding_size"]
         self.hadamard_input = config["hadamard_input"]
         in_features = (3 if self.hadamard_input else 2) * size
-        self.hidden = LayerStack(in_features, 2 * size, config["n_layers"] - 1, config["dropout_prob"])
-        self.output = self.output_layer(2 * size)
+        self.hidden = LayerStack(
+            in_features, 2 * size, config["n_layers"] - 1, config["dropout_prob"], self.backend
+        )
+        self.output = nn.Linear((4 if self.attends else 2) * size, 1)
         self.pairs_at_once = max(
             self.pairs_at_once, _STATES_IN_CACHE // (config["n_layers"] * max(2 * size, 64))
         )
 
     def score(self, user: Tensor, item: Tensor) -> Tensor:
-        return self.output(self.hidden(self.features(user, item)))
+        return self.output(self.hidden(self.features(user, item))[:, -1]).squeeze(-1)
 
     def features(self, user: Tensor, item: Tensor) -> Tensor:
         return torch.cat([user, item, user * item] if self.hadamard_input else [user, item], dim=1)
@@ -61,7 +59,7 @@ class MLP(Tunable, PairScorer):
         """SA-NCF's matrices A (pairs, layers, layers). This puts the model in evaluation mode."""
         self.eval()
         user, item = self.user_embedding(users.to(self.device)), self.item_embedding(items.to(self.device))
-        return layer_attention(self.hidden(self.features(user, item)))
+        return self.backend.attention(self.hidden(self.features(user, item)))
 
     @constant_weights()
     def layer_importance(self, rows: Dataset) -> list[int]:

@@ -47,7 +47,7 @@ class NCF(PairScorer):
 
     def build(self, config: Config) -> None:
         self.sizes = _sizes(config)
-        self.tower = Tower(self.sizes[1], config["n_layers"] - 1, config["dropout_prob"])
+        self.tower = Tower(self.sizes[1], config["n_layers"] - 1, config["dropout_prob"], self.backend)
         self.output = nn.Linear(self.sizes[0] + self.tower.out_features, 1)
 
     def score(self, user: Tensor, item: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ class ONCF(PairScorer):
 
     def build(self, config: Config) -> None:
         size, channels = config["embedding_size"], config["n_channels"]
-        self.convolutions = OuterProductConvolutions(size, config["n_layers"], channels)
+        self.convolutions = OuterProductConvolutions(size, config["n_layers"], channels, self.backend)
         self.dropout = nn.Dropout(config["dropout_prob"])
         self.output = nn.Linear(self.convolutions.out_features, 1)
         self.pairs_at_once = max(1, _NUMBERS_IN_CACHE // (len(self.convolutions.cells) // 4 * channels))

@@ -3,15 +3,15 @@
 from torch import Tensor
 
 from recbole_sancf.models.mlp import MLP
-from recbole_sancf.nn.attention import AttentiveOutput
 
 
 class SANCF(MLP):
-    """An MLP on [p; q] whose output layer also sees a self-attentive summary of all hidden layers."""
+    """An MLP on [p; q] whose output layer also sees a self-attentive summary of all hidden layers.
+
+    `ops/sancf/reference.py` has the equations.
+    """
 
     attends = True
-    output: AttentiveOutput
-    output_layer = AttentiveOutput
 
     def score(self, user: Tensor, item: Tensor) -> Tensor:
-        return self.output(self.hidden(self.features(user, item), last_row=self.output.summary_weight))
+        return self.hidden(self.features(user, item), attentive_output=self.output)

@@ -12,7 +12,9 @@ class TowerMLP(PairScorer):
     pairs_at_once = 4096
 
     def build(self, config: Config) -> None:
-        self.tower = Tower(config["embedding_size"], config["n_layers"] - 1, config["dropout_prob"])
+        self.tower = Tower(
+            config["embedding_size"], config["n_layers"] - 1, config["dropout_prob"], self.backend
+        )
         self.output = nn.Linear(self.tower.out_features, 1)
 
     def score(self, user: Tensor, item: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.parametrize import register_parametrization
 
-from recbole_sancf.nn.linear import derived_weight
+from recbole_sancf.ops.dense import cached_weight
 
 
 def anchor_to_dot_product(layers: list[nn.Linear], freedom: float) -> None:
@@ -39,7 +39,7 @@ class _Anchor(nn.Module):
         self.scale = scale
 
     def forward(self, change: Tensor) -> Tensor:
-        return derived_weight(change, lambda: self.start.add(change, alpha=self.scale))
+        return cached_weight(change, lambda: self.start.add(change, alpha=self.scale))
 
     def right_inverse(self, weight: Tensor) -> Tensor:
         return (weight - self.start) / self.scale

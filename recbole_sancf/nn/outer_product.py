@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from recbole_sancf.nn.tower import Dense
+from recbole_sancf.ops import Backend
 
 
 class OuterProductConvolutions(nn.Module):
@@ -15,12 +16,14 @@ class OuterProductConvolutions(nn.Module):
 
     cells: Tensor
 
-    def __init__(self, size: int, depth: int, channels: int) -> None:
+    def __init__(self, size: int, depth: int, channels: int, backend: Backend) -> None:
         super().__init__()
         depth = min(depth, max(size - 1, 1).bit_length())  # a map of one cell cannot shrink
         self.padding = -size % 2**depth
         side = (size + self.padding) >> depth
-        self.layers = nn.ModuleList(Dense(4 * (channels if k else 1), channels) for k in range(depth))
+        self.layers = nn.ModuleList(
+            Dense(4 * (channels if k else 1), channels, backend) for k in range(depth)
+        )
         self.out_features = side * side * channels
 
         rows, columns = torch.arange(side).repeat_interleave(side), torch.arange(side).repeat(side)

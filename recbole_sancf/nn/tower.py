@@ -5,34 +5,20 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from recbole_sancf.nn.linear import autocast, linear, weight_gradient
+from recbole_sancf.ops import Backend
 
 
 class Dense(nn.Linear):
-    """A linear layer and its ReLU, fused."""
+    """A linear layer and its ReLU."""
+
+    def __init__(self, in_features: int, out_features: int, backend: Backend) -> None:
+        super().__init__(in_features, out_features)
+        self.backend = backend
 
     def forward(self, x: Tensor) -> Tensor:
-        if torch.is_grad_enabled():
-            return _Dense.apply(*autocast(x, self.weight, self.bias))
-        return linear(*autocast(x, self.weight, self.bias), relu=True)
-
-
-class _Dense(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        y = linear(x, weight, bias, relu=True)
-        ctx.save_for_backward(x, weight, y)
-        return y
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        x, weight, y = ctx.saved_tensors
-        grad = torch.ops.aten.threshold_backward(grad, y, 0)
-        return linear(grad, weight.T), weight_gradient(grad, x), grad.sum(0)
+        return self.backend.dense(x, self.weight, self.bias)
 
 
 def halving(width: int, count: int) -> list[int]:
@@ -42,10 +28,10 @@ def halving(width: int, count: int) -> list[int]:
 class Tower(nn.Module):
     """Hidden layers on [p; q]. The first is as wide as its input, and each later one half as wide."""
 
-    def __init__(self, embedding_size: int, depth: int, dropout: float) -> None:
+    def __init__(self, embedding_size: int, depth: int, dropout: float, backend: Backend) -> None:
         super().__init__()
         widths = [2 * embedding_size, *halving(2 * embedding_size, depth)]
-        self.layers = nn.ModuleList(Dense(*sizes) for sizes in pairwise(widths))
+        self.layers = nn.ModuleList(Dense(*sizes, backend) for sizes in pairwise(widths))
         self.dropout, self.out_features = dropout, widths[-1]
 
     def forward(self, user: Tensor, item: Tensor) -> Tensor:

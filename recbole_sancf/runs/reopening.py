@@ -13,7 +13,16 @@ from recbole_sancf.folder import RunFolder
 
 # These say where and how visibly a run works, and change nothing about it.
 CIRCUMSTANCES = (
-    *("use_gpu", "gpu_id", "show_progress", "state", "data_path", "download_url", "checkpoint_dir"),
+    *(
+        "backend",
+        "use_gpu",
+        "gpu_id",
+        "show_progress",
+        "state",
+        "data_path",
+        "download_url",
+        "checkpoint_dir",
+    ),
     *TEAM_OPTIONS,
 )
 # These name files outside the folder, which RecBole would unpickle. A checkpoint replaces what they hold.

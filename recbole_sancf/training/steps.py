@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from recbole_sancf.models.base import Batch
-from recbole_sancf.nn.lazy_adam import LazyAdam
+from recbole_sancf.ops.sparse import LazyAdam
 from recbole_sancf.training.team import Team
 
 _STEPS_BETWEEN_CHECKS = 100  # reading the loss makes a GPU wait

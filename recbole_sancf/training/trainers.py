@@ -21,7 +21,7 @@ from recbole_sancf.evaluation.evaluator import HeldOut
 from recbole_sancf.evaluation.metrics import averages
 from recbole_sancf.files import replacing
 from recbole_sancf.folder import RunFolder, save_tensors
-from recbole_sancf.nn.lazy_adam import LazyAdam
+from recbole_sancf.ops.sparse import LazyAdam
 from recbole_sancf.training.curves import Curves
 from recbole_sancf.training.state import ModelState, RandomState, State, repeatable
 from recbole_sancf.training.steps import LeanSteps
