@@ -20,7 +20,7 @@ from tabulate import tabulate
 
 import recbole_sancf
 from benchmarks.common import in_own_process, peak_gigabytes
-from recbole_sancf.defaults import read_properties
+from recbole_sancf.options.properties import read_properties
 
 REVIEW = 'We came on a Friday.\\n\\nThe \\"special\\" was très bon, and so was the rest. ' * 8
 FILES = {

@@ -12,9 +12,9 @@ from tabulate import tabulate
 
 from benchmarks.common import SHAPES, generate, seconds
 from benchmarks.parts import ranking_milliseconds, step_milliseconds, trainer_for
-from recbole_sancf.bridge.config import RunConfig
-from recbole_sancf.data.loading import read_data
 from recbole_sancf.ops.dense import gram, linear
+from recbole_sancf.protocols import protocol_of
+from recbole_sancf.runs.configure import configure
 
 DEPTH, WIDTH, PAIRS = 19, 128, 768
 LAYERS, ATTENTION = 2 * DEPTH * WIDTH**2, 2 * (DEPTH + 1) ** 2 * WIDTH  # operations for one pair
@@ -46,7 +46,7 @@ def main() -> None:
     columns = {}
     with tempfile.TemporaryDirectory() as folder:
         options = generate(folder, *SHAPES["yelp"])
-        data = read_data(RunConfig(options))
+        data = protocol_of(configure(options)).load()
     for dtype in (torch.float32, torch.bfloat16):
         trainer = trainer_for(data, enable_amp=dtype == torch.bfloat16, **options)
         square = torch.randn(2048, 2048, dtype=dtype)

@@ -15,8 +15,8 @@ from tabulate import tabulate
 from benchmarks.common import SHAPES, generate, in_own_process, peak_gigabytes
 from benchmarks.parts import step_milliseconds, trainer_for
 from recbole_sancf import load, train
-from recbole_sancf.bridge.config import RunConfig
-from recbole_sancf.data.loading import read_data
+from recbole_sancf.protocols import protocol_of
+from recbole_sancf.runs.configure import configure
 
 
 def added_gigabytes(work: Callable[[], Any]) -> float:
@@ -32,7 +32,7 @@ def added_gigabytes(work: Callable[[], Any]) -> float:
 
 
 def steps(options: dict[str, str]) -> dict[str, float]:
-    data = read_data(RunConfig(options))
+    data = protocol_of(configure(options)).load()
     return {
         f"{model} step with {learner}, ms": step_milliseconds(
             trainer_for(data, model=model, learner=learner, **options)

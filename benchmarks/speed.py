@@ -22,10 +22,9 @@ from tabulate import tabulate
 import recbole_sancf
 from benchmarks.common import SHAPES, first_users, generate, in_own_process, seconds
 from benchmarks.parts import SomeUsers
-from recbole_sancf.bridge.config import RunConfig
-from recbole_sancf.data.loading import read_data
-from recbole_sancf.defaults import read_properties
-from recbole_sancf.training.protocols import new_model
+from recbole_sancf.options.properties import read_properties
+from recbole_sancf.protocols import protocol_of
+from recbole_sancf.runs.configure import configure
 from tests.reference import LineByLineSANCF
 
 Options = dict[str, Any]
@@ -67,11 +66,13 @@ def under_stock_recbole(model_class: type, options: Options, ranked_users: int) 
 
 def under_our_command(model_class: type, options: Options, ranked_users: int) -> list[float]:
     run = recbole_sancf.train(model_class, state="error", **options)
-    config = RunConfig({**options, "model": model_class, "protocol": "full"})
-    data = read_data(config)
-    state = new_model(config, data)
-    state.load(torch.load(Path(run.path, "checkpoint.pth")), config["device"])
-    full = SomeUsers(config, data.splits._replace(test=first_users(data.splits.test, ranked_users)), "test")
+    protocol = protocol_of(configure({**options, "model": model_class, "protocol": "full"}))
+    data = protocol.load()
+    state = protocol.model(data)
+    state.load(torch.load(Path(run.path, "checkpoint.pth")), protocol.options.device)
+    full = SomeUsers(
+        protocol.options, data.splits._replace(test=first_users(data.splits.test, ranked_users)), "test"
+    )
     users = data.splits.test.id2token("user_id", full.candidates.users)
     run.recommend([])  # the stock side has its model loaded too
     return [

@@ -13,7 +13,7 @@ import yaml
 from tabulate import tabulate
 
 from benchmarks.common import seconds
-from recbole_sancf.defaults import read_properties
+from recbole_sancf.options.properties import read_properties
 
 # Without the import, RecBole does not start on current libraries. It also gives the loop our fast SANCF.
 STOCK = "import recbole_sancf, recbole.quick_start as q; q.run_recbole({!r}, 'ml-100k', ['stock.yaml'])"

@@ -14,8 +14,8 @@ from tabulate import tabulate
 import recbole_sancf
 from benchmarks.common import SHAPES, generate, in_own_process, seconds
 from benchmarks.parts import ranking_milliseconds, step_milliseconds, trainer_for
-from recbole_sancf.bridge.config import RunConfig
-from recbole_sancf.data.loading import read_data
+from recbole_sancf.protocols import protocol_of
+from recbole_sancf.runs.configure import configure
 
 SCRIPT = Path(__file__).absolute().parents[1] / "run_recbole_sancf.py"
 MODELS = ["BPR", *(model.__name__ for model in recbole_sancf.MODELS)]
@@ -23,7 +23,7 @@ COMMANDS = ["--help", "evaluate run", "evaluate run --protocol=full", "recommend
 
 
 def time_models(options: dict[str, str]) -> dict[str, str]:
-    data, cells = read_data(RunConfig(options)), {}
+    data, cells = protocol_of(configure(options)).load(), {}
     for model in MODELS:
         trainer = trainer_for(data, model=model, **options)
         figures = (

@@ -11,7 +11,7 @@ from recbole.config import Config
 from torch import Tensor
 
 from recbole_sancf import PairScorer, compare
-from recbole_sancf_cli.arguments import parse_options
+from recbole_sancf.cli import parse_options
 
 
 class UnboundedCML(PairScorer):

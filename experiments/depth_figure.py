@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from recbole_sancf.reporting.drawing import COLOURS, panels, styled
+from recbole_sancf.reporting.style import COLOURS, panels, styled
 
 RESULTS = Path(__file__).parents[1] / "docs" / "results"
 DATASETS = {"grocery-5core": "Gourmet Food", "video-games-5core": "Video Games"}

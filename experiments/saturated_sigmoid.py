@@ -12,14 +12,13 @@ import torch
 from tabulate import tabulate
 
 from experiments.withdrawn_result import candidate_lists
-from recbole_sancf.bridge.config import RunConfig
-from recbole_sancf.data.loading import read_data
-from recbole_sancf.evaluation.evaluator import HeldOut
+from recbole_sancf.evaluation.evaluator import Evaluator
+from recbole_sancf.protocols import protocol_of
+from recbole_sancf.runs.configure import configure
 from recbole_sancf.runs.log import without_recbole_warnings
 from recbole_sancf.training.batches import training_batches
-from recbole_sancf.training.protocols import new_model
 
-HEADINGS = ["Epoch", "Shift", "Scores at 1.0", "HR@10", "PaperNDCG@10", "Their HR@10", "Their nDCG@10"]
+HEADINGS = ["Epoch", "Scores at 1.0", "HR@10", "PaperNDCG@10", "Their HR@10", "Their nDCG@10"]
 
 
 def metrics(keys: np.ndarray) -> list[float]:
@@ -36,35 +35,29 @@ def main() -> None:
     parser.add_argument("--epochs", default=30)
     parser.add_argument("--weight_decay", default=1e-8)
     parser.add_argument("--seed", default=2020)
-    parser.add_argument("--shifts", nargs="+", type=float, default=[0], help="added to every score")
-    options = vars(parser.parse_args())
-    shifts = options.pop("shifts")
-    config = RunConfig(options | {"time_ties": "file"})
-    data = read_data(config)
-    model, batches = new_model(config, data).model, training_batches(config, data.splits.train)
+    protocol = protocol_of(options := configure(vars(parser.parse_args()) | {"time_ties": "file"}))
+    data = protocol.load()
+    model, batches = protocol.model(data).model, training_batches(data.config, data.splits.train)
     optimizer = torch.optim.Adam(
-        model.parameters(), config["learning_rate"], weight_decay=config["weight_decay"], fused=True
+        model.parameters(), options.learning_rate, weight_decay=options.weight_decay, fused=True
     )
-    lists = candidate_lists(HeldOut(config, data.splits, "test"), np.random.default_rng(0))
+    lists = candidate_lists(Evaluator(options, data.splits, "test"), np.random.default_rng(0))
     users, items = (torch.as_tensor(np.array(side), device=model.device) for side in zip(*lists, strict=True))
 
     rows = []
-    for epoch in range(1, config["epochs"] + 1):
+    for epoch in range(1, options.epochs + 1):
         model.train()
         for batch in batches:
             optimizer.zero_grad()
             model.calculate_loss(batch).backward()
             optimizer.step()
-        if epoch % config["eval_step"] == 0:
+        if epoch % options.eval_step == 0:
             with torch.no_grad():
                 scores = model.eval()(users.repeat_interleave(items.shape[1]), items.flatten())
             scores = scores.view(items.shape).cpu()
-            for shift in shifts:
-                squashed = (scores + shift).sigmoid().numpy()
-                rows.append(
-                    [epoch, shift, (squashed == 1).mean(), *metrics(scores.numpy()), *metrics(squashed)]
-                )
-    print(tabulate(rows, HEADINGS, "github", floatfmt=("", "g", ".0%", *[".3f"] * 4)))
+            squashed = scores.sigmoid().numpy()
+            rows.append([epoch, (squashed == 1).mean(), *metrics(scores.numpy()), *metrics(squashed)])
+    print(tabulate(rows, HEADINGS, "github", floatfmt=("", ".0%", *[".3f"] * 4)))
 
 
 if __name__ == "__main__":

@@ -16,9 +16,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from recbole_sancf import SANCF, audit
-from recbole_sancf.bridge.config import RunConfig
-from recbole_sancf.data.loading import read_data
-from recbole_sancf.evaluation.evaluator import HeldOut
+from recbole_sancf.bridge.config import to_config
+from recbole_sancf.evaluation.evaluator import Evaluator
+from recbole_sancf.options.schema import Options
+from recbole_sancf.protocols import protocol_of
+from recbole_sancf.runs.configure import configure
 from recbole_sancf.runs.log import without_recbole_warnings
 from recbole_sancf.training.batches import training_batches
 
@@ -45,7 +47,7 @@ def train_epoch(model: SANCF, optimizer: torch.optim.Optimizer, batches: object)
         optimizer.step()
 
 
-def candidate_lists(held_out: HeldOut, rng: np.random.Generator) -> list[tuple[int, np.ndarray]]:
+def candidate_lists(held_out: Evaluator, rng: np.random.Generator) -> list[tuple[int, np.ndarray]]:
     """Each user with the held-out item first, and then the negatives in random order."""
     found = held_out.candidates
     negatives = (found.sampled > found.held_out).tolil().rows
@@ -68,7 +70,8 @@ def measure(model: SANCF, lists: list[tuple[int, np.ndarray]], shuffle: bool = F
     return [((rank <= 10) / gain).mean() for gain in (1, np.log2(rank + 1), np.log2(np.maximum(rank, 2)))]
 
 
-def trained(config: RunConfig, train: Dataset, validation: list[tuple[int, np.ndarray]]) -> SANCF:
+def trained(options: Options, train: Dataset, validation: list[tuple[int, np.ndarray]]) -> SANCF:
+    config = to_config(options)
     torch.manual_seed(config["seed"])
     model, batches = LeakingSANCF(config, train).to(config["device"]), training_batches(config, train)
     optimizer = torch.optim.Adam(
@@ -91,10 +94,10 @@ def main() -> None:
     parser.add_argument("--n_layers", default=20)
     parser.add_argument("--epochs", default=10)
     parser.add_argument("--seed", default=2020)
-    config, rng = RunConfig(vars(parser.parse_args()) | {"time_ties": "file"}), np.random.default_rng(0)
-    splits = read_data(config).splits
-    valid, test = (candidate_lists(HeldOut(config, splits, phase), rng) for phase in ("valid", "test"))
-    model = trained(config, splits.train, [valid[n] for n in rng.permutation(len(valid))[:VALIDATION_USERS]])
+    options, rng = configure(vars(parser.parse_args()) | {"time_ties": "file"}), np.random.default_rng(0)
+    splits = protocol_of(options).load().splits
+    valid, test = (candidate_lists(Evaluator(options, splits, phase), rng) for phase in ("valid", "test"))
+    model = trained(options, splits.train, [valid[n] for n in rng.permutation(len(valid))[:VALIDATION_USERS]])
 
     swapped = [(user, np.r_[items[1], items[0], items[2:]]) for user, items in test]
     rows = [

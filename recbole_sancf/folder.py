@@ -14,11 +14,11 @@ from zipfile import BadZipFile, ZipFile
 
 import torch
 import yaml
-from recbole.config import Config
 
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import PARTIAL_SUFFIX, replacing, take_lock, write_text
 from recbole_sancf.migrations import FILE_ORDER, predates_time_ties
+from recbole_sancf.options.schema import Options
 
 FORMAT_VERSION = 1
 
@@ -37,10 +37,10 @@ class RunFolder:
         self.atomic_dir = self.path / "atomic"
 
     @classmethod
-    def for_new_run(cls, config: Config) -> "RunFolder":
+    def for_new_run(cls, options: Options) -> "RunFolder":
         stamp = f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
-        name = f"{config['model']}-{config['dataset']}-{stamp}"
-        return cls(Path(config["output_dir"] or Path(config["checkpoint_dir"], name)))
+        name = f"{options.model_class.__name__}-{options.dataset_name}-{stamp}"
+        return cls(Path(options.output_dir or Path(options.checkpoint_dir, name)))
 
     @property
     def entries(self) -> list[Path]:
@@ -137,6 +137,10 @@ def read_tensors(path: Path) -> dict[str, Any]:
         raise RunError(f"{path.parent} has no {path.name}") from error
     except (BadZipFile, pickle.UnpicklingError, RuntimeError, LookupError, TypeError, ValueError) as error:
         raise RunError(f"{path} is damaged, or holds more than tensors and plain values") from error
+    check_format(path, version)
+    return contents
+
+
+def check_format(path: Path, version: object) -> None:
     if version != FORMAT_VERSION:
         raise RunError(f"{path} has format {version}, and this release reads {FORMAT_VERSION}: upgrade it")
-    return contents

@@ -1,12 +1,25 @@
 """What release 0.1.0 stored. It had no `time_ties`, and always kept ties in the order of the file."""
 
+import sys
 from collections.abc import Collection
 from pathlib import Path
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import yaml
+from recbole.config import Config
 
 FILE_ORDER = {"time_ties": "file"}
+
+
+def alias_pickled_classes() -> None:
+    """Its `recbole.pth` holds the config as a subclass of ours, with one more object inside."""
+    for name, classes in {
+        "config": {"RunConfig": Config},
+        "options": {"GivenOptions": SimpleNamespace},
+    }.items():
+        module = f"recbole_sancf.bridge.{name}"
+        vars(sys.modules.setdefault(module, ModuleType(module))).update(classes)
 
 
 def predates_time_ties(options: dict[str, Any]) -> bool:

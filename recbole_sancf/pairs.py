@@ -17,7 +17,7 @@ def ids_of(part: Dataset) -> dict[str, list[str]]:
     return {name: part.field2id_token[field].tolist() for name, field in fields.items()}
 
 
-def rows_of(dataset: Dataset, pairs: pd.DataFrame) -> Tensor:
+def indices_of(dataset: Dataset, pairs: pd.DataFrame) -> Tensor:
     """The model's rows (2, n) for those pairs of ids that it has."""
     fields = (dataset.uid_field, dataset.iid_field)
     rows = [

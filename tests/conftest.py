@@ -1,22 +1,22 @@
+"""Fixtures."""
+
 import os
 import sys
-import time
 import urllib.request
 from concurrent.futures import Future
-from pathlib import Path
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 from urllib.error import URLError
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 from hypothesis import Phase, settings
 
 import recbole_sancf
-from recbole_sancf.bridge.config import RunConfig
-from recbole_sancf.data.loading import read_data
-from recbole_sancf.folder import RunFolder
-from recbole_sancf.training.protocols import new_trainer
+from tests.helpers import (
+    write_dataset,
+)
 
 # The tests run in several processes, whose threads would only wait for each other.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -26,47 +26,6 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, phases=[Phase.generate]
 )
 settings.load_profile("seeded")
-
-COMMAND = [sys.executable, str(Path(__file__).parents[1] / "run_recbole_sancf.py")]
-HEADER = "user_id:token\titem_id:token\ttimestamp:float"
-# The files in INPUTS hold the same 30 interactions, and these are the last of each user.
-INPUTS = Path(__file__).parent / "data" / "inputs"
-TEST_ITEMS = {"ana": "sku2", "NA": "sku4", "007": "sku6", "7": "sku8", "null": "None", "zoë": "sku0"}
-COUNTS = {"users": 6, "items": 12, "train": 18, "valid": 6, "test": 6, "cold_users": 0}
-
-
-def write_dataset(folder, name, rows, header=HEADER):
-    """Write rows as an atomic file, and return the options that select it."""
-    (folder / name).mkdir(parents=True, exist_ok=True)
-    lines = [header, *("\t".join(map(str, row)) for row in rows)]
-    (folder / name / f"{name}.inter").write_text("\n".join(lines) + "\n", encoding="utf-8")
-    return {"data_path": str(folder), "dataset": name}
-
-
-def read_csv(path):
-    return pd.read_csv(path, dtype={"user_id": str, "item_id": str}, keep_default_na=False)
-
-
-def held_out(run):
-    return dict(read_csv(run.path / "per_user.csv")[["user_id", "item_id"]].to_numpy())
-
-
-def split_rows(splits):
-    """The pairs of each part, in the user's ids."""
-    return [
-        list(
-            zip(
-                *(part.id2token(field, part.inter_feat[field].numpy()) for field in ("user_id", "item_id")),
-                strict=True,
-            )
-        )
-        for part in splits
-    ]
-
-
-def trainer_for(options):
-    config = RunConfig(options)
-    return new_trainer(config, read_data(config), RunFolder(Path("unused")))
 
 
 @pytest.fixture(autouse=True)
@@ -85,7 +44,7 @@ def scratch_directory(tmp_path, monkeypatch, request):
     torch.autograd.set_detect_anomaly(False)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["test"])
-    if request.path.name != "test_gpu.py":
+    if not request.node.get_closest_marker("gpu"):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
         monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
 
@@ -131,7 +90,7 @@ def quick_studies(monkeypatch):
     """One worker, in this process, and no figures. Those take most of a small study's time."""
     monkeypatch.setattr("recbole_sancf.study.workers.new_process", lambda threads: _ThisProcess())
     monkeypatch.setattr("recbole_sancf.study.workers.core_count", lambda: 1)
-    monkeypatch.setattr("recbole_sancf.reporting.page._figures", lambda comparison: [])
+    monkeypatch.setattr("recbole_sancf.reporting.html._figures", lambda comparison: [])
 
 
 @pytest.fixture
@@ -143,13 +102,27 @@ def compare(tastes, quick_studies):
     return run
 
 
-def flags(options):
-    return [f"--{key}={value}" for key, value in options.items()]
+@pytest.fixture
+def serve():
+    """Starts a server on loopback with one answer, and returns its address."""
+    servers = []
 
+    def start(body, status=200, promised=None):
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                self.send_response(status)
+                self.send_header("Content-Length", str(promised or len(body)))
+                self.end_headers()
+                self.wfile.write(body)
 
-def wait_for(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return found
+            def log_message(self, *_):
+                pass
+
+        servers.append(HTTPServer(("127.0.0.1", 0), Handler))
+        Thread(target=servers[-1].serve_forever, args=(0.01,), daemon=True).start()
+        return f"http://127.0.0.1:{servers[-1].server_port}/data?signature={'0' * 300}"
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()

@@ -7,10 +7,10 @@ import torch
 from recbole.data.interaction import Interaction
 
 import recbole_sancf
-from tests.test_contract import build, every_model, pairs
-from tests.test_resume import interrupt
+from tests.helpers import interrupt
+from tests.model_helpers import build, every_model, pairs
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")]
 DEVICE = "cuda"
 LEARNS = {"epochs": 25, "learning_rate": 0.01, "embedding_size": 16, "use_gpu": True}
 

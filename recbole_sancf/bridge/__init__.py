@@ -1,1 +1,1 @@
-"""Registration with RecBole, its configuration, and the only place that repairs it."""
+"""Everything that plugs into RecBole or repairs it."""

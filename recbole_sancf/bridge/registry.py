@@ -4,29 +4,28 @@ import logging
 import sys
 from collections.abc import Iterable
 from functools import wraps
-from pathlib import Path
 from typing import Any
 
-import recbole
 import torch
 from recbole.config import Config
 from recbole.evaluator import register as metric_tables
 from recbole.model import general_recommender
+from recbole.trainer import Trainer
 from recbole.utils import get_model
 from thop.profile import register_hooks as flop_counters
 from torch import Tensor
 
-from recbole_sancf.defaults import read_properties
+from recbole_sancf.bridge.config import overlaid
 from recbole_sancf.errors import RunError, unknown
 from recbole_sancf.nn.stack import LayerStack
 from recbole_sancf.nn.tower import Dense
+from recbole_sancf.options.properties import RECBOLE_PROPERTIES, read_properties
 
-RECBOLE_PROPERTIES = Path(recbole.__file__).parent / "properties"
 _OWN = " (own class)"
 _TREE_MODELS = {"lightgbm", "xgboost"}
 
 
-def register(models: Iterable[type], metrics: Iterable[Any]) -> None:
+def register(base: type, models: Iterable[type], metrics: Iterable[Any]) -> None:
     for model in models:
         # `get_model` imports this name, and `sys.modules` answers before any file is looked for.
         sys.modules[f"{general_recommender.__name__}.{model.__name__.lower()}"] = sys.modules[
@@ -38,21 +37,33 @@ def register(models: Iterable[type], metrics: Iterable[Any]) -> None:
         metric_tables.metrics_dict[name] = metric
         metric_tables.metric_types[name] = metric.metric_type
         metric_tables.metric_information[name] = metric.metric_need
-    _warn_of_idle_options(general_recommender.BPR, ["preset", *read_properties("model", "BPR")])
-    flop_counters.update({LayerStack: _count_stack, Dense: flop_counters[torch.nn.Linear]})
+    # `run_recbole` logs the multiplications per pair, and its counter knows only torch's own modules.
+    flop_counters.update({LayerStack: _count_flops, Dense: flop_counters[torch.nn.Linear]})
+    _connect_trainers_to(base)
 
 
-def _warn_of_idle_options(model: Any, keys: list[str]) -> None:
-    """Our command runs a subclass that reads these options. Stock RecBole would pass over them in silence."""
-    stock_init = model.__init__
+def _connect_trainers_to(base: Any) -> None:
+    """Has RecBole's trainers honour the `trainer_options` and `after_step` of our models."""
+    stock_init = Trainer.__init__
 
     @wraps(stock_init)
-    def init(self: Any, config: Config, dataset: Any) -> None:
-        if type(self) is model and (idle := ", ".join(key for key in dict.fromkeys(keys) if config[key])):
-            logging.getLogger().warning(f"no effect from {idle}: this {model.__name__} is stock RecBole's")
-        stock_init(self, config, dataset)
+    def init(self: Trainer, config: Config, model: Any) -> None:
+        is_ours = isinstance(model, base)
+        stock_init(self, overlaid(config, model.trainer_options) if is_ours else config, model)
+        self.config = model.with_defaults(config) if is_ours else config  # a checkpoint stores this one
+        if is_ours and type(model).after_step is not base.after_step:
+            self.optimizer.register_step_post_hook(lambda *_: model.after_step())
+        idle = ", ".join(key for key in read_properties("model", "BPR") if config[key])
+        if idle and type(model) is general_recommender.BPR:  # only our subclass has a preset
+            logging.getLogger().warning(f"no effect from {idle}: this BPR is stock RecBole's")
 
-    model.__init__ = init
+    Trainer.__init__ = init
+
+
+def _count_flops(stack: Any, inputs: tuple[Tensor], output: Tensor) -> None:
+    depth, width = len(stack.layers), stack.layers[0].out_features
+    attention = (depth * (depth + 1) + 1) * width if output.ndim == 1 else 0
+    stack.total_ops += len(output) * (sum(layer.weight.numel() for layer in stack.layers) + attention)
 
 
 def is_users_own(cls: type) -> bool:
@@ -79,10 +90,3 @@ def find_model(name: str) -> type:
     # Importing RecBole's sequential models switches on a slow debugging mode for the whole process.
     with torch.autograd.set_detect_anomaly(torch.is_anomaly_enabled()):
         return get_model(name)
-
-
-# `run_recbole` logs the multiplications per pair, and its counter knows only torch's own modules.
-def _count_stack(module: Any, inputs: tuple[Tensor], output: Tensor) -> None:
-    depth, width = len(module.layers), module.layers[0].out_features
-    attention = (depth * (depth + 1) + 1) * width if output.ndim == 1 else 0
-    module.total_ops += len(output) * (sum(layer.weight.numel() for layer in module.layers) + attention)

@@ -120,7 +120,7 @@ class _Column(pd.Series):
         return self.map(len) if func is len else func(self.to_list())
 
 
-class Table(pd.DataFrame):
+class FeatureFrame(pd.DataFrame):
     """A DataFrame whose columns behave as RecBole's `Dataset` expects."""
 
     def __getitem__(self, key: Any) -> Any:
@@ -134,8 +134,8 @@ class Table(pd.DataFrame):
 def _repair_pandas() -> None:
     """In pandas 3, `table[field].fillna(inplace=True)` does nothing and `agg(len)` is not elementwise."""
 
-    def returning_table(make: Callable[..., pd.DataFrame]) -> Callable[..., Table]:
-        return lambda *args, **kwargs: Table(make(*args, **kwargs))
+    def returning_table(make: Callable[..., pd.DataFrame]) -> Callable[..., FeatureFrame]:
+        return lambda *args, **kwargs: FeatureFrame(make(*args, **kwargs))
 
     makers = {name: returning_table(getattr(pd, name)) for name in ("read_csv", "merge", "concat")}
     _bind("data.dataset.dataset", pd=_view(pd, **makers))

@@ -1,1 +1,1 @@
-"""From files to train, validation and test rows."""
+"""Finding, reading, filtering, splitting and storing a dataset."""

@@ -11,32 +11,33 @@ from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from recbole.utils import FeatureSource, FeatureType
 
-from recbole_sancf.bridge.config import RunConfig
-from recbole_sancf.bridge.repairs import Table
-from recbole_sancf.data.fields import FieldReader
-from recbole_sancf.data.interactions import Interactions, joined
+from recbole_sancf.bridge.config import to_config
+from recbole_sancf.bridge.repairs import FeatureFrame
+from recbole_sancf.data.fields import FieldReader, Interactions, joined
+from recbole_sancf.data.files import File
+from recbole_sancf.data.publishers import check_yelp_edition
 from recbole_sancf.data.sources import Source
-from recbole_sancf.data.ties import count_divided_users, drawn_order
-from recbole_sancf.data.yelp import check_edition
+from recbole_sancf.data.split import count_divided_users, drawn_order
 from recbole_sancf.errors import RunError
-from recbole_sancf.pairs import rows_of
-from recbole_sancf.tables.base import File
+from recbole_sancf.options.schema import Options
+from recbole_sancf.pairs import indices_of
 
 logger = logging.getLogger(__name__)
 _MOMENT = " moment"  # a column that goes through the split. No heading starts with a space
 
 
-class ExactDataset(Dataset):
+class CorrectedDataset(Dataset):
     """Ids stay text, time keeps its precision, a pair counts once, and the split has its own seed."""
 
-    config: RunConfig
     inter_feat: pd.DataFrame
 
-    def __init__(self, config: RunConfig, source: Source, keeps_all: bool = False) -> None:
+    def __init__(self, options: Options, source: Source, keeps_all: bool = False) -> None:
         """`keeps_all` keeps dislikes and cold users, to recognise the data of a run that has them."""
-        self.source, self.keeps_all = source, keeps_all
-        self.other_pairs: dict[str, torch.Tensor] = {}  # that lie in no split
-        super().__init__(config)
+        self.options, self.source, self.keeps_all = options, source, keeps_all
+        self.other_pairs: dict[
+            str, torch.Tensor
+        ] = {}  # filtered rows, those of cold users, and given negatives
+        super().__init__(to_config(options))
 
     def _load_data(self, token: str, dataset_path: str) -> None:
         stem = self.source.stem
@@ -51,10 +52,10 @@ class ExactDataset(Dataset):
             }
 
     def _load_inter_feat(self, token: str, dataset_path: str) -> None:
-        reader = FieldReader(self.config, "inter", self.config.splits_by_time)
+        reader = FieldReader(self.options, "inter", self.options.splits_by_time)
         self._take([reader.read_judged(table, self.source.columns) for table in self.source.tables], reader)
-        if self.config["dataset"] in ("yelp", "yelp-2018") and not self.config.given.data_file:
-            check_edition(self.config["dataset"], self.source.name, len(self.inter_feat))
+        if self.options.dataset in ("yelp", "yelp-2018"):
+            check_yelp_edition(self.options.dataset, self.source.name, len(self.inter_feat))
 
     def _take(self, tables: list[Interactions], reader: FieldReader) -> None:
         """Until it is reset, the index of `inter_feat` says where a row stands in `_read`."""
@@ -65,27 +66,27 @@ class ExactDataset(Dataset):
             raise RunError(f"{self.source.name} has no rows with both a user and an item")
 
     def _load_feat(self, filepath: str, source: FeatureSource | str) -> pd.DataFrame | None:
-        reader = FieldReader(self.config, getattr(source, "value", source))
+        reader = FieldReader(self.options, getattr(source, "value", source))
         if not reader.listed:
             return None
-        rows = reader.read(File(Path(filepath), filepath, self.config["encoding"]))
+        rows = reader.read(File(Path(filepath), filepath, self.options.encoding))
         if reader.ids and self._draws_ties:  # ids without an interaction are numbered in this order
             rows = rows.sort_values(reader.ids[0], key=lambda ids: ids.astype(str), kind="stable")
         return self._declared(rows, reader, source)
 
-    def _declared(self, rows: pd.DataFrame, reader: FieldReader, source: FeatureSource | str) -> Table:
+    def _declared(self, rows: pd.DataFrame, reader: FieldReader, source: FeatureSource | str) -> FeatureFrame:
         """Record the fields as RecBole does."""
         for field, kind in reader.types.items():
             is_sequence = kind in (FeatureType.TOKEN_SEQ, FeatureType.FLOAT_SEQ)
             self.set_field_property(field, kind, source, max(map(len, rows[field])) if is_sequence else 1)
             if kind in (FeatureType.FLOAT, FeatureType.FLOAT_SEQ):
                 self.field2bucketnum[field] = 2
-        return Table(rows)
+        return FeatureFrame(rows)
 
     def _data_processing(self) -> None:
         super()._data_processing()
         if len(self._filtered):
-            self.other_pairs["filtered"] = rows_of(self, self._filtered)
+            self.other_pairs["filtered"] = indices_of(self, self._filtered)
         del self._filtered, self._read
 
     @property
@@ -94,11 +95,11 @@ class ExactDataset(Dataset):
 
     @property
     def _draws_ties(self) -> bool:
-        return self.config["time_ties"] == "random"
+        return self.options.time_ties == "random"
 
     def _data_filtering(self) -> None:
         self._keep_positives()
-        self._drop_repeats(keep=self.config["rm_dup_inter"] or "first")
+        self._drop_repeats(keep=self.options.rm_dup_inter or "first")
         if self.user_feat is not None or self.item_feat is not None:
             self._counting(self._filter_inter_by_user_or_item, "of users or items that have no features")
         self._counting(self._filter_by_inter_num, "of users or items outside their inter_num_interval")
@@ -108,11 +109,11 @@ class ExactDataset(Dataset):
 
     def _keep_positives(self) -> None:
         """The other rows are remembered, since their users have met those items."""
-        pairs, threshold = self.inter_feat[self._pair], self.config["threshold"] or {}
+        pairs, threshold = self.inter_feat[self._pair], self.options.threshold or {}
         reasons = [f"{field} under {lowest}" for field, lowest in threshold.items()] or ["label 0"]
         if not (self.keeps_all or self._read.is_liked.all()):
             self._counting(lambda: self._keep(self._read.is_liked), f"that are dislikes ({reasons[0]})")
-        if not self.config.has_given_split:
+        if not self.options.is_presplit:
             self._counting(self._filter_by_field_value, "outside val_interval")
         if len(self.inter_feat) < len(pairs):
             self._filtered = pairs[~pairs.index.isin(self.inter_feat.index)]
@@ -122,7 +123,7 @@ class ExactDataset(Dataset):
         if self._draws_ties:
             users, items = (self.inter_feat[field] for field in self._pair)
             moments = self._read.moments[self.inter_feat.index]
-            self._keep(drawn_order(moments, users, items, self.config["eval_seed"]))
+            self._keep(drawn_order(moments, users, items, self.options.eval_seed))
 
     def _counting(self, step: Callable[[], None], reason: str) -> None:
         before = len(self.inter_feat)
@@ -135,7 +136,7 @@ class ExactDataset(Dataset):
             logger.warning(f"dropped {dropped:,} rows {reason}")
 
     def _keep(self, rows: np.ndarray) -> None:
-        self.inter_feat = Table(self.inter_feat.iloc[rows])
+        self.inter_feat = FeatureFrame(self.inter_feat.iloc[rows])
 
     def _drop_repeats(self, keep: str) -> None:
         def drop() -> None:
@@ -147,7 +148,7 @@ class ExactDataset(Dataset):
         """RecBole's rounds of dropping users and items, on arrays."""
         sides = {}
         for side, field in zip(("user", "item"), self._pair, strict=True):
-            if intervals := self._parse_intervals_str(self.config[f"{side}_inter_num_interval"]):
+            if intervals := self._parse_intervals_str(self.options.get(f"{side}_inter_num_interval")):
                 sides[side] = (field, intervals, self.inter_feat[field].astype("category").array)
         banned = {side: np.zeros(len(ids.categories), bool) for side, (_, _, ids) in sides.items()}
         rows = np.arange(len(self.inter_feat))
@@ -167,7 +168,7 @@ class ExactDataset(Dataset):
                 kept = ~features[field].isin(ids.categories[banned[side]])
                 if intervals[0][1] > 0:
                     kept &= features[field].isin(self.inter_feat[field].unique())
-                setattr(self, f"{side}_feat", Table(features[kept]))
+                setattr(self, f"{side}_feat", FeatureFrame(features[kept]))
 
     def _remap(self, remap_list: list[tuple[pd.DataFrame, str, FeatureType]]) -> None:
         if [kind for _, _, kind in remap_list] != [FeatureType.TOKEN]:
@@ -184,14 +185,14 @@ class ExactDataset(Dataset):
         super()._change_feat_format()
         if times is not None and times.dtype == float:  # RecBole rounds to float32
             self.inter_feat[self.time_field] = torch.tensor(times.to_numpy())
-        if self.config.splits_by_time:
+        if self.options.splits_by_time:
             self.inter_feat[_MOMENT] = torch.from_numpy(self._moments)
 
     def build(self) -> list[Dataset]:
         with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(self.config["eval_seed"])
+            torch.default_generator.manual_seed(self.options.eval_seed)
             parts = super().build()
-        if self.config.splits_by_time:
+        if self.options.splits_by_time:
             rows = [
                 (part[self.uid_field], part.interaction.pop(_MOMENT))
                 for part in (p.inter_feat for p in parts)
@@ -200,7 +201,7 @@ class ExactDataset(Dataset):
         return parts if self.keeps_all else self._without_cold_users(*parts)
 
     def _log_ties(self, parts: list[tuple[np.ndarray, np.ndarray]]) -> None:
-        by_user = self.config.has_given_split or not self.config.splits_globally
+        by_user = self.options.is_presplit or not self.options.splits_globally
         if count := count_divided_users(parts, by_user):
             decider = "eval_seed" if self._draws_ties else "the order of the file"
             logger.info(

@@ -14,10 +14,10 @@ from zipfile import BadZipFile, ZipFile
 from tqdm import tqdm
 
 from recbole_sancf.data.archives import is_zip, unpack
+from recbole_sancf.data.files import File
 from recbole_sancf.data.publishers import Publisher
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import check_unpacked_size
-from recbole_sancf.tables.base import File
 from recbole_sancf.version import __version__
 
 logger = logging.getLogger(__name__)

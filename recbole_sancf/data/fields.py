@@ -1,43 +1,75 @@
-"""Reads the fields that a configuration asks for from one table."""
+"""Reads the fields that a run asks for from one table."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.api.types import union_categoricals
 from recbole.utils import FeatureType
 
-from recbole_sancf.bridge.config import RunConfig
-from recbole_sancf.data.interactions import Interactions, verdicts
+from recbole_sancf.data import columns as cells
+from recbole_sancf.data.columns import columns_for, name_and_type
+from recbole_sancf.data.delimited import Hints
+from recbole_sancf.data.files import File, Table
+from recbole_sancf.data.read import opened
+from recbole_sancf.data.times import Times, times
 from recbole_sancf.errors import RunError
-from recbole_sancf.tables import cells
-from recbole_sancf.tables.base import File, Table
-from recbole_sancf.tables.headings import columns_for, name_and_type
-from recbole_sancf.tables.layout import Hints
-from recbole_sancf.tables.opening import opened
-from recbole_sancf.tables.times import Times, times
+from recbole_sancf.options.schema import Options
 
+_YES, _NO = r"^(\+?1([.,]0*)?|true|yes)$", r"^((0|-1)([.,]0*)?|false|no)$"
+_MOSTLY = 0.9
 logger = logging.getLogger(__name__)
 _OPTIONS = ("USER_ID_FIELD", "ITEM_ID_FIELD", "TIME_FIELD", "RATING_FIELD")
+
+
+class Interactions(NamedTuple):
+    rows: pd.DataFrame  # in order of time, if that is read
+    moments: np.ndarray  # of the rows: a number that rises with each later time, and with each further table
+    is_liked: np.ndarray
+
+
+def verdicts(labels: pa.ChunkedArray) -> np.ndarray | None:
+    """Which rows a column of labels calls likes. None if it means something else, as in music."""
+    text = pc.utf8_lower(labels.cast(pa.string()))
+    is_yes, is_no = (pc.match_substring_regex(text, form).fill_null(False).to_numpy() for form in (_YES, _NO))
+    is_verdict = is_yes | is_no
+    if np.count_nonzero(is_verdict) <= _MOSTLY * (len(labels) - labels.null_count):
+        return None
+    cells.refuse(
+        ~is_verdict,
+        labels,
+        "where other rows have 0 or 1: give --threshold.label, or --unload_col.inter=label",
+    )
+    return is_yes
+
+
+def joined(tables: list[Interactions], id_fields: Iterable[str]) -> Interactions:
+    rows = pd.concat([table.rows for table in tables], ignore_index=True)
+    for field in id_fields if len(tables) > 1 else ():
+        rows[field] = cells.one_spelling(union_categoricals([table.rows[field] for table in tables]))
+    starts = np.cumsum([0, *(len(table.rows) for table in tables[:-1])])
+    moments = np.concatenate([table.moments + start for table, start in zip(tables, starts, strict=True)])
+    return Interactions(rows, moments, np.concatenate([table.is_liked for table in tables]))
 
 
 class FieldReader:
     """Reads tables of one kind: `inter`, `user`, `item` or an additional suffix."""
 
-    def __init__(self, config: RunConfig, kind: str, needs_time: bool = False) -> None:
-        self.config, self.kind = config, kind
-        self.option_of = {config[option]: option for option in _OPTIONS}
-        self.user, self.item, self.time = (config[option] for option in _OPTIONS[:3])
+    def __init__(self, options: Options, kind: str, needs_time: bool = False) -> None:
+        self.options, self.kind = options, kind
+        self.option_of = {options.get(option): option for option in _OPTIONS}
+        self.user, self.item, self.time = map(options.get, _OPTIONS[:3])
         self.ids = {"inter": [self.user, self.item], "user": [self.user], "item": [self.item]}.get(kind, [])
         self.needs_time = needs_time
-        self.listed = "*" if config["load_col"] is None else config["load_col"].get(kind) or []
-        self.unlisted = (config["unload_col"] or {}).get(kind) or []
-        self.threshold: dict[str, float] = (kind == "inter" and config["threshold"]) or {}
+        self.listed = "*" if options.load_col is None else options.load_col.get(kind) or []
+        self.unlisted = (options.unload_col or {}).get(kind) or []
+        self.threshold: dict[str, float] = (kind == "inter" and options.threshold) or {}
         self.types: dict[str, FeatureType] = {}  # of the fields read so far
 
     @property
@@ -51,7 +83,7 @@ class FieldReader:
 
     def read_judged(self, source: File | pd.DataFrame, columns: list[str] | None) -> Interactions:
         """The same rows, judged by the threshold and by a column of labels, whether or not that is listed."""
-        label = self.config["LABEL_FIELD"]
+        label = self.options.LABEL_FIELD or ""
         with self._opened(source, columns) as table:
             labels = [] if label in [*self.threshold, *self.unlisted] else columns_for(label, table.headings)
             positions = self._positions(table)
@@ -62,7 +94,7 @@ class FieldReader:
         self, source: File | pd.DataFrame, columns: list[str] | None
     ) -> AbstractContextManager[Table]:
         return opened(
-            source, Hints(self.config["field_separator"], self._is_header, columns, [*self.option_of])
+            source, Hints(self.options.field_separator, self._is_header, columns, [*self.option_of])
         )
 
     def _read(self, table: Table, positions: dict[str, int], label_position: int | None) -> Interactions:
@@ -106,7 +138,7 @@ class FieldReader:
 
     def _positions(self, table: Table) -> dict[str, int]:
         names = [name_and_type(heading)[0] for heading in table.headings]
-        filtered_on = [*(self.config["val_interval"] or {}), *self.threshold]
+        filtered_on = [*(self.options.val_interval or {}), *self.threshold]
         listed = [] if self.listed == "*" else [field for field in self.listed if field not in self.unlisted]
         positions = {}
         for field in [*self.required, *filtered_on, *listed]:
@@ -136,7 +168,7 @@ class FieldReader:
 
     def _is_alone(self) -> bool:
         """Whether no feature file could hold a column that this table lacks."""
-        return set(self.config["load_col"] or "*") == {"inter"}
+        return set(self.options.load_col or "*") == {"inter"}
 
     def _complete(
         self, table: Table, positions: dict[str, int], read: dict[int, pa.ChunkedArray]
@@ -160,20 +192,20 @@ class FieldReader:
         if field == self.time:
             return FeatureType.FLOAT
         intervals = [
-            key for key, value in (self.config["val_interval"] or {}).items() if isinstance(value, str)
+            key for key, value in (self.options.val_interval or {}).items() if isinstance(value, str)
         ]
         numeric = [
-            self.config["RATING_FIELD"],
-            self.config["LABEL_FIELD"],
-            *self.config["numerical_features"],
+            self.options.RATING_FIELD,
+            self.options.LABEL_FIELD,
+            *self.options.numerical_features,
         ]
-        is_number = field in [*numeric, *intervals, *(self.config["threshold"] or {})]
+        is_number = field in [*numeric, *intervals, *(self.options.threshold or {})]
         return FeatureType(declared or ("float" if is_number else "token"))
 
     def _times(self, column: pa.ChunkedArray) -> Times:
         if self.needs_time and column.null_count:
             raise cells.CellError(column.is_null().index(True).as_py(), "is empty")
-        return times(column, self.config["time_format"])
+        return times(column, self.options.time_format)
 
     def _values(self, field: str, column: pa.ChunkedArray) -> Any:
         kind = self.types[field]
@@ -182,6 +214,6 @@ class FieldReader:
         if kind == FeatureType.FLOAT:
             return cells.numbers(column)
         dtype = str if kind == FeatureType.TOKEN_SEQ else float
-        limit = (self.config["seq_len"] or {}).get(field)
-        parts = column.to_pandas().fillna("").str.split(self.config["seq_separator"])
+        limit = (self.options.seq_len or {}).get(field)
+        parts = column.to_pandas().fillna("").str.split(self.options.seq_separator)
         return parts.map(lambda values: np.array([value for value in values if value][:limit], dtype))

@@ -1,5 +1,6 @@
 """A dataset as its publisher hands it out, which `about.publisher` in its property file describes."""
 
+import logging
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -9,8 +10,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import is_zipfile
 
-from recbole_sancf.tables.base import File
-from recbole_sancf.tables.members import Member, may_hold
+from recbole_sancf.data.archives import Member, may_hold
+from recbole_sancf.data.files import File
+from recbole_sancf.errors import RunError
+from recbole_sancf.options.properties import dataset_properties
+
+logger = logging.getLogger(__name__)
+_YELP_REVIEWS = {2018: 5_261_668, 2020: 8_021_122, 2021: 8_635_403, 2022: 6_990_280}
+_LEEWAY = 10  # copies of one edition differ by a row
 
 
 class Published(NamedTuple):
@@ -81,3 +88,23 @@ def _loose(folder: Path, pattern: str, encoding: str | None) -> Iterator[File]:
 
 def _files(folder: Path, pattern: str) -> list[Path]:
     return sorted(filter(Path.is_file, folder.glob(pattern)))
+
+
+def yelp_at(path: Path, encoding: str | None) -> Published | None:
+    """The reviews, if `--dataset` is one of Yelp's archives or the folder that it unpacks to."""
+    publisher = Publisher(**dataset_properties("yelp-2018")[1]["publisher"])  # which takes every form
+    found = publisher.present([path], encoding) if path.is_dir() else publisher.in_archive(path, encoding)
+    return next(found, None)
+
+
+def check_yelp_edition(dataset: str, source: str, n_reviews: int) -> None:
+    """The number of reviews tells the edition."""
+    year = next((year for year, count in _YELP_REVIEWS.items() if abs(count - n_reviews) <= _LEEWAY), None)
+    if year and dataset not in ("yelp", f"yelp-{year}"):
+        raise RunError(
+            f"{source} is Yelp's {year} edition, not {dataset}: use --dataset=yelp, "
+            "or get the 2018 edition's yelp_review.csv from Kaggle"
+        )
+    counts = ", ".join(f"{count:,} in {year}" for year, count in _YELP_REVIEWS.items())
+    edition = f"Yelp {year}, with" if year else "not a known one of Yelp's, with"
+    logger.info(f"edition   {edition} {n_reviews:,} reviews" + ("" if year else f" (Yelp had {counts})"))

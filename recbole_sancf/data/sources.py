@@ -7,16 +7,15 @@ from pathlib import Path
 import pandas as pd
 import yaml
 
-from recbole_sancf.bridge.config import RunConfig
-from recbole_sancf.bridge.options import SPLIT_PATHS
-from recbole_sancf.bridge.registry import RECBOLE_PROPERTIES
-from recbole_sancf.data import yelp
+from recbole_sancf.bridge.config import to_config
 from recbole_sancf.data.archives import is_zip, unpack
 from recbole_sancf.data.download import download
-from recbole_sancf.data.publishers import Published, Publisher
+from recbole_sancf.data.files import File
+from recbole_sancf.data.publishers import Published, Publisher, yelp_at
+from recbole_sancf.data.read import Frame
 from recbole_sancf.errors import RunError
-from recbole_sancf.tables.base import File
-from recbole_sancf.tables.columnar import Frame
+from recbole_sancf.options.properties import RECBOLE_PROPERTIES
+from recbole_sancf.options.schema import Options
 
 _RECBOLE_MIRROR = "https://drive.google.com/drive/folders/1so0lckI6N6_niVEYaBu-LIcpOdZf99kj"
 
@@ -31,13 +30,12 @@ class Source:
     negatives: File | None = None
 
 
-def find_source(config: RunConfig, frame: pd.DataFrame | None, scratch: Path) -> Source:
+def find_source(options: Options, frame: pd.DataFrame | None, scratch: Path, publisher: Publisher) -> Source:
     """A zip is unpacked into `scratch`, afresh for each run."""
-    source = _find_dataset(config, frame, scratch)
-    given = {
-        key: File(Path(config[key]), config[key], config["encoding"]) for key in SPLIT_PATHS if config[key]
-    }
-    if config["test_path"] and len(source.tables) > 1:
+    source = _find_dataset(options, frame, scratch, publisher)
+    paths = {key: options.get(key) for key in ("valid_path", "test_path", "negatives_path")}
+    given = {key: File(Path(path), path, options.encoding) for key, path in paths.items() if path}
+    if options.test_path and len(source.tables) > 1:
         raise RunError(f"test_path needs one file to train on, not {source.name}")
     source.files = [*source.files, *(file.path for file in given.values())]
     source.negatives = given.pop("negatives_path", None)
@@ -45,52 +43,54 @@ def find_source(config: RunConfig, frame: pd.DataFrame | None, scratch: Path) ->
     return source
 
 
-def _find_dataset(config: RunConfig, frame: pd.DataFrame | None, scratch: Path) -> Source:
+def _find_dataset(
+    options: Options, frame: pd.DataFrame | None, scratch: Path, publisher: Publisher
+) -> Source:
     if frame is not None:
-        return Source(Frame.name, [frame], [], columns=config["columns"])
-    own = config.given.data_file
+        return Source(Frame.name, [frame], [], columns=options.columns)
+    own = options.data_file
     if not own or own.is_dir():
-        found = _Search(config, own or Path(config["data_path"])).find_or_download()
+        found = _Search(options, own or Path(to_config(options)["data_path"]), publisher).find_or_download()
     elif own.is_file():
-        found = yelp.named_directly(own, config["encoding"]) or [own]
+        found = yelp_at(own, options.encoding) or [own]
     else:
         raise RunError(f"dataset {own} not found: there is no such file")
     if isinstance(found, Published):
         name, files = " and ".join(file.name for file in found.files), [file.path for file in found.files]
-        if config["benchmark_filename"]:
+        if options.benchmark_filename:
             raise RunError(f"benchmark_filename names several atomic files, but the dataset is {name}")
-        return Source(name, list(found.files), files, _stem(files[0]), config["columns"] or found.columns)
+        return Source(name, list(found.files), files, _stem(files[0]), options.columns or found.columns)
 
     name, paths, stem = " and ".join(map(str, found)), found, _stem(found[0])
     if len(found) == 1 and is_zip(found[0]):
         scratch.mkdir(exist_ok=True)
-        stem = scratch / config["dataset"]
-        unpack(found[0], name, stem, config["load_col"])
-        paths = _atomic_files(config, stem)
-    elif config["benchmark_filename"]:
+        stem = scratch / options.dataset_name
+        unpack(found[0], name, stem, options.load_col)
+        paths = _atomic_files(options, stem)
+    elif options.benchmark_filename:
         if len(found) == 1:
             raise RunError(f"benchmark_filename names several files, but the dataset is the one file {name}")
-        stem = found[0].with_name(found[0].name.removesuffix(f".{config['benchmark_filename'][0]}.inter"))
+        stem = found[0].with_name(found[0].name.removesuffix(f".{options.benchmark_filename[0]}.inter"))
     labels = found if paths is found else [name] * len(paths)
-    tables = [File(path, str(label), config["encoding"]) for path, label in zip(paths, labels, strict=True)]
-    return Source(name, list(tables), found, stem, config["columns"])
+    tables = [File(path, str(label), options.encoding) for path, label in zip(paths, labels, strict=True)]
+    return Source(name, list(tables), found, stem, options.columns)
 
 
 def _stem(file: Path) -> Path:
     return file.with_name(file.name.removesuffix(".gz")).with_suffix("")
 
 
-def _atomic_files(config: RunConfig, stem: Path) -> list[Path]:
-    parts = [f".{part}" for part in config["benchmark_filename"] or []] or [""]
+def _atomic_files(options: Options, stem: Path) -> list[Path]:
+    parts = [f".{part}" for part in options.benchmark_filename or []] or [""]
     return [Path(f"{stem}{part}.inter") for part in parts]
 
 
 class _Search:
     """For a dataset that is given by name, or by its folder."""
 
-    def __init__(self, config: RunConfig, folder: Path) -> None:
-        self.config, self.folder, self.name = config, folder, config["dataset"]
-        self.publisher = Publisher(**config.given.about_dataset.get("publisher", {}))
+    def __init__(self, options: Options, folder: Path, publisher: Publisher) -> None:
+        self.options, self.folder, self.name = options, folder, options.dataset_name
+        self.publisher = publisher
         urls = yaml.safe_load((RECBOLE_PROPERTIES / "dataset" / "url.yaml").read_bytes())
         self.recbole_url = urls.get(self.name)
 
@@ -101,7 +101,7 @@ class _Search:
             if not (url := next(urls, None)):
                 raise RunError(self._advice(failures))
             try:
-                download(url, self.folder, self.publisher, self.config.shows_progress)
+                download(url, self.folder, self.publisher, self.options.shows_progress)
             except RunError as error:
                 failures.append(str(error))
         return found
@@ -109,18 +109,18 @@ class _Search:
     def _urls(self, failures: list[str]) -> Iterator[str]:
         """The terms come up only once the other addresses have failed."""
         publisher = self.publisher
-        if self.config["download_url"]:
-            yield self.config["download_url"]
-        elif not self.config.given.data_file:
+        if self.options.download_url:
+            yield self.options.download_url
+        elif not self.options.data_file:
             yield from filter(None, [None if publisher.terms else publisher.url, self.recbole_url])
-            if publisher.terms and (self.config.given.run["accept_terms"] or publisher.ask(failures)):
+            if publisher.terms and (self.options.accept_terms or publisher.ask(failures)):
                 yield publisher.url
 
     def _present(self) -> Iterator[list[Path] | Published]:
         stems = [self.name, *([Path(self.recbole_url).stem] if self.recbole_url else [])]
         folders = [self.folder, self.folder.parent]
         folders += [folder / stem for folder in folders for stem in stems]
-        choices = [_atomic_files(self.config, folder / stem) for stem in stems for folder in folders]
+        choices = [_atomic_files(self.options, folder / stem) for stem in stems for folder in folders]
         choices += [
             [folder / f"{stem}.{packed}"]
             for packed in ("inter.gz", "zip")
@@ -128,12 +128,12 @@ class _Search:
             for folder in folders
         ]
         yield from (files for files in choices if all(map(Path.is_file, files)))
-        if self.config.given.data_file:
-            yield from filter(None, [yelp.named_directly(self.folder, self.config["encoding"])])
-        yield from self.publisher.present(folders, self.config["encoding"])
+        if self.options.data_file:
+            yield from filter(None, [yelp_at(self.folder, self.options.encoding)])
+        yield from self.publisher.present(folders, self.options.encoding)
 
     def _advice(self, failures: list[str]) -> str:
-        expected = _atomic_files(self.config, self.folder / self.name)
+        expected = _atomic_files(self.options, self.folder / self.name)
         absent = (
             f"dataset {self.name!r} not found: there is no {next(f for f in expected if not f.is_file())}"
         )
@@ -145,7 +145,7 @@ class _Search:
         if not ways:
             return "; ".join([*failures, f"{absent} (see --data_path, or give a file as --dataset)"])
         advice = f"{'; '.join(failures) or absent}. Get {', or '.join(ways)}, and put it in {self.folder}"
-        if self.publisher.terms and not self.config.given.run["accept_terms"]:
+        if self.publisher.terms and not self.options.accept_terms:
             advice += (
                 f". Or --accept_terms accepts {self.publisher.terms}, and downloads {self.publisher.url}"
             )

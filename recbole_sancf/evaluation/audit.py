@@ -12,8 +12,8 @@ from recbole.model.abstract_recommender import GeneralRecommender
 from tabulate import tabulate
 
 from recbole_sancf.errors import RunError
-from recbole_sancf.evaluation.probing import Probe
-from recbole_sancf.evaluation.scoring import Scorer, scoring
+from recbole_sancf.evaluation.probe import Probe
+from recbole_sancf.evaluation.scorer import Scorer, scoring
 
 _ITEMS_PER_USER = 16
 

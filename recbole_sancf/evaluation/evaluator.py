@@ -8,20 +8,22 @@ from recbole.data.dataset import Dataset
 from recbole.evaluator import DataStruct, Register
 from recbole.model.abstract_recommender import GeneralRecommender
 
-from recbole_sancf.bridge.config import RunConfig
-from recbole_sancf.data.splits import Splits
+from recbole_sancf.bridge.config import to_config
+from recbole_sancf.data.split import Splits
 from recbole_sancf.evaluation.audit import refuse_leak
 from recbole_sancf.evaluation.candidates import Candidates
 from recbole_sancf.evaluation.ranking import rank
-from recbole_sancf.evaluation.scoring import Scorer, scoring
+from recbole_sancf.evaluation.scorer import Scorer, scoring
+from recbole_sancf.options.schema import Options
 from recbole_sancf.pairs import pair_matrix
 
 
-class HeldOut:
+class Evaluator:
     """The validation or test part of the data, with candidates that are the same on every pass."""
 
-    def __init__(self, config: RunConfig, splits: Splits, phase: str) -> None:
-        self.config, self.splits, self.phase = config, splits, phase
+    def __init__(self, options: Options, splits: Splits, phase: str) -> None:
+        self.options, self.splits, self.phase = options, splits, phase
+        self.config = to_config(options)  # for RecBole's metrics
         self.dataset: Dataset = getattr(splits, phase)
 
     def __len__(self) -> int:
@@ -30,16 +32,16 @@ class HeldOut:
     @cached_property
     def candidates(self) -> Candidates:
         train, valid, test = map(pair_matrix, self.splits)
-        mode, seed = self.config["eval_args"]["mode"][self.phase], self.config["eval_seed"]
+        mode, seed = self.config["eval_args"]["mode"][self.phase], self.options.eval_seed
         if self.phase == "test":
             return Candidates.draw(test, train + valid + test, mode, seed, self.splits.given_negatives())
         # A given test file has no part in validation, not even by keeping its items from the negatives.
         return Candidates.draw(
-            valid, train + valid if self.config.has_given_split else train + valid + test, mode, seed
+            valid, train + valid if self.options.is_presplit else train + valid + test, mode, seed
         )
 
     def _scorer(self, model: GeneralRecommender) -> Scorer:
-        return Scorer(model, self.dataset, self.config["device"], self.config["eval_batch_size"])
+        return Scorer(model, self.dataset, self.options.device, self.options.eval_batch_size)
 
     def audit(self, model: GeneralRecommender) -> None:
         scorer = self._scorer(model)
@@ -47,8 +49,8 @@ class HeldOut:
 
     def collect(self, model: GeneralRecommender, progress: bool = False) -> DataStruct:
         """Rank with the model, and return what RecBole's metrics are computed from."""
-        config, scorer, needs = self.config, self._scorer(model), Register(self.config).need
-        k, seed = max(config["topk"]), config["eval_seed"]
+        options, scorer, needs = self.options, self._scorer(model), Register(self.config).need
+        k, seed = max(options.topk), options.eval_seed
         if self.phase == "test":
             self.audit(model)
         with scoring(scorer, seed):

@@ -60,3 +60,7 @@ def per_user(config: Config, collected: DataStruct) -> dict[str, np.ndarray]:
 
 def _metrics(config: Config) -> list[Any]:
     return [metrics_dict[name.lower()](config) for name in config["metrics"]]
+
+
+def describe(result: dict[str, float]) -> str:
+    return "  ".join(f"{name} {value}" for name, value in result.items())

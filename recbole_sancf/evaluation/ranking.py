@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.candidates import Candidates
-from recbole_sancf.evaluation.scoring import Scorer
+from recbole_sancf.evaluation.scorer import Scorer
 
 _USERS_PER_BATCH = 2048
 
@@ -109,7 +109,7 @@ def top_items(users: np.ndarray, items: np.ndarray, scores: Tensor, k: int, seed
     running = (scores >= _above_excluded(best[:, -1:])).nonzero(as_tuple=True)
     values, rows, columns = (tensor.cpu().numpy() for tensor in (scores[running], *running))
     contenders = items[rows, columns]
-    order = np.lexsort((_lots(users[rows], contenders, seed), -values, rows))
+    order = np.lexsort((_tie_break_keys(users[rows], contenders, seed), -values, rows))
     places = np.arange(len(rows)) - np.searchsorted(rows, rows)
     kept = places < k
     top = np.zeros((len(users), k), np.int64)
@@ -117,7 +117,7 @@ def top_items(users: np.ndarray, items: np.ndarray, scores: Tensor, k: int, seed
     return top
 
 
-def _lots(users: np.ndarray, items: np.ndarray, seed: int) -> np.ndarray:
+def _tie_break_keys(users: np.ndarray, items: np.ndarray, seed: int) -> np.ndarray:
     """A random number for each pair that depends on no batch, model or pass."""
     state = np.full(len(users), seed, np.uint64)
     for ids in (users, items):

@@ -1,13 +1,15 @@
-"""Our models. Each is a scorer on `PairScorer`, with a property file of the same name."""
+"""Our models. Each has a file here, and a property file of its name in `properties/model`."""
 
-from recbole_sancf.models.cml import CML
-from recbole_sancf.models.dense_fm import DenseFM
-from recbole_sancf.models.gmf import GMF
-from recbole_sancf.models.jrl import JRL
-from recbole_sancf.models.mlp import MLP
-from recbole_sancf.models.ncf import NCF
-from recbole_sancf.models.oncf import ONCF
-from recbole_sancf.models.sancf import SANCF
-from recbole_sancf.models.tower_mlp import TowerMLP
+import pkgutil
+from importlib import import_module
 
-MODELS = (SANCF, MLP, TowerMLP, GMF, NCF, JRL, ONCF, DenseFM, CML)
+from recbole_sancf.models.base import Recommender
+from recbole_sancf.options.properties import shipped
+
+MODELS: list[type[Recommender]] = [
+    model
+    for module in pkgutil.iter_modules(__path__, f"{__name__}.")
+    if not module.name.endswith((".base", ".recbole_fixes"))
+    for name, model in vars(import_module(module.name)).items()
+    if name in shipped("model") and model.__module__ == module.name
+]

@@ -1,86 +1,158 @@
-"""Everything a model needs to be a RecBole recommender, except its scoring function."""
+"""The kinds of model: one scores pairs, has embeddings, or is fitted once."""
 
-from typing import Any
+import inspect
+from typing import Annotated
 
 import torch
+from pydantic import ValidationError
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import GeneralRecommender
-from recbole.utils import InputType
+from recbole.utils import InputType, ModelType
 from torch import Tensor, nn
 
-from recbole_sancf.defaults import model_defaults
+from recbole_sancf.bridge.config import overlaid
 from recbole_sancf.errors import RunError
 from recbole_sancf.nn.losses import losses
 from recbole_sancf.ops import choose_backend
 from recbole_sancf.ops.dense import constant_weights
+from recbole_sancf.options import types as t
+from recbole_sancf.options.parse import explained
+from recbole_sancf.options.properties import model_defaults
+from recbole_sancf.options.schema import ModelOptions, Values
 
-_GPU_FACTOR = 16
+_GPU_FACTOR = 16  # times as many pairs in one call as on a CPU
 _INITIAL_BIAS = 0.1
 
 
 class Batch(Interaction):
-    """A training batch on the model's device, which says how often it repeats its positives."""
+    """A training batch on the model's device. It holds its positives `repeats` times, once per negative."""
 
     def __init__(self, columns: dict[str, Tensor], repeats: int) -> None:
         self.interaction, self.repeats = columns, repeats
         self.length = len(next(iter(columns.values())))
 
 
-class PairScorer(GeneralRecommender):
-    """A subclass writes `score`, and `build` if it has layers. It gets embeddings, losses and ranking."""
+class Recommender(GeneralRecommender):
+    """A subclass declares its options as the annotation of `options`, and gets them checked there."""
 
-    input_type = InputType.PAIRWISE
+    options: ModelOptions
     revision = 1  # a class raises its own when its results change, so that studies train it again
-    has_hidden_layers = False  # n_layers - 1 of them
-    pairs_at_once = 768  # so many keep their hidden states in a CPU's cache
+    prefers_rows = False  # whether a user's scores of all items cost less than a hundred pairs do
+
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        config = self.with_defaults(config)
+        self.options = self.parse_options(config)
+        super().__init__(config, dataset)
+        self.backend = choose_backend(config["backend"])
+        # What any trainer is to use in place of the config's values.
+        implied = self.options.implied().items()
+        self.trainer_options: Values = {k: v for k, v in implied if k not in config.external_config_dict}
+
+    @classmethod
+    def with_defaults(cls, config: Config) -> Config:
+        """Stock RecBole reads only its own property files."""
+        values = dict(config.final_config_dict.items())
+        return overlaid(config, {k: v for k, v in model_defaults(cls).items() if values.get(k) is None})
+
+    @classmethod
+    def options_class(cls) -> type[ModelOptions]:
+        declared = (inspect.get_annotations(base).get("options") for base in cls.__mro__)
+        return next(kind for kind in declared if isinstance(kind, type) and issubclass(kind, ModelOptions))
+
+    @classmethod
+    def parse_options(cls, config: Config) -> ModelOptions:
+        fields = cls.options_class().model_fields
+        values = {key: value for key, value in config.final_config_dict.items() if key in fields}
+        preset = model_defaults(cls, config["preset"]) if config["preset"] else None
+        if preset is not None and not (preset and preset.keys() <= set(config.external_config_dict)):
+            raise RunError("stock RecBole has no presets: pass recbole_sancf.preset(model) as config_dict")
+        try:
+            options = cls.options_class().model_validate(values, strict=False)
+        except ValidationError as error:
+            raise explained(error) from error
+        cls.check_options(config)
+        return options
+
+    @classmethod
+    def check_options(cls, config: Config) -> None:
+        """Raise `RunError` for options that the model cannot work with. No data has been read yet."""
+
+    def after_step(self) -> None:
+        """RecBole's trainers and ours call this after each step of the optimiser."""
+
+
+class EmbeddingModel(Recommender):
+    """The score is the dot product of a user's and an item's embedding. A subclass writes `embeddings`."""
+
+    def embeddings(self) -> tuple[Tensor, Tensor]:
+        """Those of all users (users, d) and of all items (items, d)."""
+        raise NotImplementedError
+
+    def predict(self, interaction: Interaction) -> Tensor:
+        users, items = self.embeddings()
+        rows = nn.functional.embedding  # faster than indexing
+        return (rows(interaction[self.USER_ID], users) * rows(interaction[self.ITEM_ID], items)).sum(dim=1)
+
+    def full_sort_predict(self, interaction: Interaction) -> Tensor:
+        users, items = self.embeddings()
+        return (users[interaction[self.USER_ID]] @ items.T).flatten()
+
+
+class FittedModel(Recommender):
+    """A subclass writes `fit`. RecBole's trainer then passes one epoch, which changes nothing."""
+
+    type = ModelType.TRADITIONAL
+    input_type = InputType.POINTWISE
+    prefers_rows = True
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
-        # Stock Config reads only RecBole's own property files.
-        if config["preset"]:
-            preset = model_defaults(type(self), config["preset"])
-            if not preset or preset.keys() - set(config.external_config_dict):
-                raise RunError(
-                    "stock RecBole has no presets: pass recbole_sancf.preset(model) as config_dict"
-                )
-        for key, default in model_defaults(type(self)).items():
-            if config[key] is None:
-                config[key] = default
-        for key, value in self.implied_options(config.final_config_dict, config.external_config_dict).items():
-            config[key] = value
-        self.check_options(config)
-        self.backend = choose_backend(config["backend"])
+        self.fake_loss = nn.Parameter(torch.zeros(1))  # an optimiser needs a parameter
+        self.fit(dataset)
+
+    def fit(self, train: Dataset) -> None:
+        raise NotImplementedError
+
+    def calculate_loss(self, interaction: Interaction) -> Tensor:
+        return 0 * self.fake_loss.sum()
+
+
+class PairOptions(ModelOptions):
+    embedding_size: t.Size
+    loss_type: Annotated[str, t.one_of(*losses(margin=0, n_items=0))]
+    margin: t.NotNegative
+
+    def idle(self) -> dict[str, str]:
+        return {} if "hinge" in self.loss_type.lower() else {"margin": "the loss is no hinge"}
+
+
+class TowerOptions(PairOptions):
+    n_layers: Annotated[int, t.whole(2, 1000)]  # it counts the output layer
+    dropout_prob: t.Probability
+
+
+class PairScorer(Recommender):
+    """A subclass writes `score`, and `build` if it has layers. It gets embeddings, losses and ranking."""
+
+    options: PairOptions
+    input_type = InputType.PAIRWISE
+    pairs_at_once = 768  # so many keep their hidden states in a CPU's cache
+
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        config = self.with_defaults(config)
+        super().__init__(config, dataset)
         self.negatives_per_positive = config["train_neg_sample_args"]["sample_num"]
-        by_name = {name.lower(): loss for name, loss in losses(config["margin"], self.n_items - 1).items()}
-        self.loss = by_name[config["loss_type"].lower()]
+        by_name = {name.lower(): loss for name, loss in losses(self.options.margin, self.n_items - 1).items()}
+        self.loss = by_name[self.options.loss_type.lower()]
         self.user_embedding = nn.Embedding(self.n_users, self.embedding_width(config))
         self.item_embedding = nn.Embedding(self.n_items, self.embedding_width(config))
         self.build(config)
         self.apply(_initialise)
 
-    @classmethod
-    def check_options(cls, config: Config) -> None:
-        """Refuse options that this model cannot work with. The command asks before it reads any data."""
-        if cls.has_hidden_layers and (depth := config["n_layers"]) < 2:
-            raise RunError(f"n_layers counts the output layer, so it must be at least 2, not {depth}")
-        names = list(losses(margin=0, n_items=0))
-        if str(config["loss_type"]).lower() not in map(str.lower, names):
-            raise RunError(f"loss_type must be one of {', '.join(names)}, not {config['loss_type']!r}")
-
-    @classmethod
-    def implied_options(cls, options: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-        """Defaults that follow from other options. `given` holds those that the user has set."""
-        return {}
-
-    @classmethod
-    def idle_options(cls, config: Config) -> dict[str, str]:
-        """The options that change nothing under the others, each with the reason."""
-        return {} if "hinge" in config["loss_type"].lower() else {"margin": "the loss is no hinge"}
-
     def embedding_width(self, config: Config) -> int:
-        return config["embedding_size"]
+        return self.options.embedding_size
 
     def build(self, config: Config) -> None:
         """Create the layers."""
@@ -103,8 +175,8 @@ class PairScorer(GeneralRecommender):
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         users, items = interaction[self.USER_ID], interaction[self.ITEM_ID]
-        is_told = isinstance(interaction, Batch)
-        n = len(users) // interaction.repeats if is_told else self._count_positives(users, items)
+        knows_repeats = isinstance(interaction, Batch)
+        n = len(users) // interaction.repeats if knows_repeats else self._count_positives(users, items)
         scores = self(torch.cat([users[:n], users]), torch.cat([items[:n], interaction[self.NEG_ITEM_ID]]))
         scores = scores.to(self.item_embedding.weight.dtype)  # mixed precision may have rounded them
         return self.loss(scores[:n], scores[n:].view(-1, n))

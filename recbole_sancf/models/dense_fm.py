@@ -4,15 +4,21 @@ import torch
 from recbole.config import Config
 from torch import Tensor, nn
 
-from recbole_sancf.models.base import PairScorer
+from recbole_sancf.models.base import PairOptions, PairScorer
+from recbole_sancf.options.types import Size
+
+
+class DenseFMOptions(PairOptions):
+    n_factors: Size
 
 
 class DenseFM(PairScorer):
+    options: DenseFMOptions
     pairs_at_once = 2**16
 
     def build(self, config: Config) -> None:
-        self.linear = nn.Linear(2 * config["embedding_size"], 1)
-        self.factors = nn.Linear(2 * config["embedding_size"], config["n_factors"], bias=False)
+        self.linear = nn.Linear(2 * self.options.embedding_size, 1)
+        self.factors = nn.Linear(2 * self.options.embedding_size, self.options.n_factors, bias=False)
 
     def score(self, user: Tensor, item: Tensor) -> Tensor:
         x = torch.cat([user, item], dim=1)

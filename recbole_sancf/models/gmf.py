@@ -10,7 +10,7 @@ class GMF(PairScorer):
     pairs_at_once = 2**16
 
     def build(self, config: Config) -> None:
-        self.output = nn.Linear(config["embedding_size"], 1, bias=False)
+        self.output = nn.Linear(self.options.embedding_size, 1, bias=False)
 
     def score(self, user: Tensor, item: Tensor) -> Tensor:
         return self.output(user * item).squeeze(-1)

@@ -5,19 +5,19 @@ from itertools import pairwise
 from recbole.config import Config
 from torch import Tensor, nn
 
-from recbole_sancf.models.base import PairScorer
+from recbole_sancf.models.base import PairScorer, TowerOptions
 from recbole_sancf.nn.tower import halving
 
 
 class JRL(PairScorer):
-    has_hidden_layers = True
+    options: TowerOptions
     pairs_at_once = 8192
 
     def build(self, config: Config) -> None:
-        widths = halving(config["embedding_size"], config["n_layers"])
+        widths = halving(self.options.embedding_size, self.options.n_layers)
         self.tower = nn.Sequential()
         for sizes in pairwise(widths):
-            self.tower.extend([nn.Linear(*sizes), nn.ELU(), nn.Dropout(config["dropout_prob"])])
+            self.tower.extend([nn.Linear(*sizes), nn.ELU(), nn.Dropout(self.options.dropout_prob)])
         self.output = nn.Linear(widths[-1], 1)
 
     def score(self, user: Tensor, item: Tensor) -> Tensor:

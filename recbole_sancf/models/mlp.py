@@ -1,58 +1,64 @@
 """The multi-layer perceptron of the SA-NCF paper, whose hidden layers are equally wide."""
 
+from typing import Self
+
 import torch
+from pydantic import model_validator
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from torch import Tensor, nn
 
-from recbole_sancf.errors import RunError
-from recbole_sancf.models.base import PairScorer
-from recbole_sancf.models.tunable import Tunable
+from recbole_sancf.models.base import PairScorer, TowerOptions
+from recbole_sancf.models.data_scaled import DataScaledOptions, scale_to_data
 from recbole_sancf.nn.anchoring import anchor_to_dot_product
 from recbole_sancf.nn.stack import LayerStack
 from recbole_sancf.ops.dense import constant_weights
+from recbole_sancf.options.types import Positive, Switch
 
 _MAX_LAYER_WEIGHTS = 10**9  # with gradients and Adam's state, 16 GB
 _STATES_IN_CACHE = 768 * 20 * 128  # numbers
 
 
-class MLP(Tunable, PairScorer):
-    has_hidden_layers = True
+class MLPOptions(TowerOptions, DataScaledOptions):
+    hadamard_input: Switch
+    record_importance: Switch
+    layer_freedom: Positive | None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.layer_freedom and not self.hadamard_input:
+            raise ValueError(
+                "layer_freedom starts from p * q: give hadamard_input=True, or layer_freedom=None"
+            )
+        if (weights := (self.n_layers - 1) * (2 * self.embedding_size) ** 2) > _MAX_LAYER_WEIGHTS:
+            raise ValueError(
+                f"these sizes make {weights:,} layer weights, and the limit is {_MAX_LAYER_WEIGHTS:,}"
+            )
+        return self
+
+
+class MLP(PairScorer):
+    options: MLPOptions
     attends = False
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
-        if config["layer_freedom"]:
-            anchor_to_dot_product([*self.hidden.layers, self.output], config["layer_freedom"])
-
-    @classmethod
-    def check_options(cls, config: Config) -> None:
-        super().check_options(config)
-        if config["layer_freedom"] and not config["hadamard_input"]:
-            raise RunError("layer_freedom starts from p * q: give hadamard_input=True, or layer_freedom=None")
-        if (weights := (config["n_layers"] - 1) * (2 * config["embedding_size"]) ** 2) > _MAX_LAYER_WEIGHTS:
-            raise RunError(
-                f"n_layers={config['n_layers']} and embedding_size={config['embedding_size']} make "
-                f"{weights:,} layer weights, and the limit is {_MAX_LAYER_WEIGHTS:,}"
-            )
+        scale_to_data(self, self.options, config, dataset)
+        if self.options.layer_freedom:
+            anchor_to_dot_product([*self.hidden.layers, self.output], self.options.layer_freedom)
 
     def build(self, config: Config) -> None:
-        size = config["embedding_size"]
-        self.hadamard_input = config["hadamard_input"]
-        in_features = (3 if self.hadamard_input else 2) * size
-        self.hidden = LayerStack(
-            in_features, 2 * size, config["n_layers"] - 1, config["dropout_prob"], self.backend
-        )
+        size, depth = self.options.embedding_size, self.options.n_layers
+        in_features = (3 if self.options.hadamard_input else 2) * size
+        self.hidden = LayerStack(in_features, 2 * size, depth - 1, self.options.dropout_prob, self.backend)
         self.output = nn.Linear((4 if self.attends else 2) * size, 1)
-        self.pairs_at_once = max(
-            self.pairs_at_once, _STATES_IN_CACHE // (config["n_layers"] * max(2 * size, 64))
-        )
+        self.pairs_at_once = max(self.pairs_at_once, _STATES_IN_CACHE // (depth * max(2 * size, 64)))
 
     def score(self, user: Tensor, item: Tensor) -> Tensor:
         return self.output(self.hidden(self.features(user, item))[:, -1]).squeeze(-1)
 
     def features(self, user: Tensor, item: Tensor) -> Tensor:
-        return torch.cat([user, item, user * item] if self.hadamard_input else [user, item], dim=1)
+        return torch.cat([user, item, user * item] if self.options.hadamard_input else [user, item], dim=1)
 
     @constant_weights()
     def layer_attention(self, users: Tensor, items: Tensor) -> Tensor:

@@ -1,53 +1,62 @@
 """NeuMF, the fusion of GMF and a tower MLP (He et al., WWW 2017)."""
 
-from typing import Any
+from typing import Annotated, Self
 
 import torch
+from pydantic import model_validator
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from torch import Tensor, nn
 
-from recbole_sancf.errors import RunError
-from recbole_sancf.models.base import PairScorer
+from recbole_sancf.models.base import PairScorer, TowerOptions
 from recbole_sancf.models.pretrained import pretrained_weights
 from recbole_sancf.nn.tower import Tower
+from recbole_sancf.options.schema import Values
+from recbole_sancf.options.types import Size, expecting
+
+
+class NCFOptions(TowerOptions):
+    mf_embedding_size: Size | None
+    mf_pretrain_path: str | None
+    mlp_pretrain_path: str | None
+    alpha: Annotated[float, expecting("from 0 to 1", lambda alpha: 0 <= alpha <= 1)]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.mf_pretrain_path) != bool(self.mlp_pretrain_path):
+            raise ValueError("pretraining needs both mf_pretrain_path and mlp_pretrain_path")
+        return self
+
+    def implied(self) -> Values:
+        # Adam's first steps have no history, and would scatter the pretrained weights.
+        return {"learner": "sgd"} if self.mf_pretrain_path else {}
+
+    def idle(self) -> dict[str, str]:
+        return super().idle() | (
+            {} if self.mf_pretrain_path else {"alpha": "it weighs the two pretrained models"}
+        )
 
 
 class NCF(PairScorer):
     """Each row of its tables holds GMF's embedding, and then the tower's."""
 
-    has_hidden_layers = True
+    options: NCFOptions
     pairs_at_once = 4096
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
-        if config["mf_pretrain_path"]:
-            self._start_from_runs(config, dataset)
-
-    @classmethod
-    def check_options(cls, config: Config) -> None:
-        super().check_options(config)
-        if bool(config["mf_pretrain_path"]) != bool(config["mlp_pretrain_path"]):
-            raise RunError("pretraining needs both mf_pretrain_path and mlp_pretrain_path")
-        if not 0 <= config["alpha"] <= 1:
-            raise RunError(f"alpha must be from 0 to 1, not {config['alpha']}")
-
-    @classmethod
-    def implied_options(cls, options: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-        # Adam's first steps have no history, and would scatter the pretrained weights.
-        return {"learner": "sgd"} if options["mf_pretrain_path"] and "learner" not in given else {}
-
-    @classmethod
-    def idle_options(cls, config: Config) -> dict[str, str]:
-        own = {} if config["mf_pretrain_path"] else {"alpha": "it weighs the two pretrained models"}
-        return super().idle_options(config) | own
+        if self.options.mf_pretrain_path and self.options.mlp_pretrain_path:
+            self._start_from_runs(self.options.mf_pretrain_path, self.options.mlp_pretrain_path, dataset)
 
     def embedding_width(self, config: Config) -> int:
-        return sum(_sizes(config))
+        self.sizes = [
+            self.options.mf_embedding_size or self.options.embedding_size,
+            self.options.embedding_size,
+        ]
+        return sum(self.sizes)
 
     def build(self, config: Config) -> None:
-        self.sizes = _sizes(config)
-        self.tower = Tower(self.sizes[1], config["n_layers"] - 1, config["dropout_prob"], self.backend)
+        self.tower = Tower(self.sizes[1], self.options.n_layers - 1, self.options.dropout_prob, self.backend)
         self.output = nn.Linear(self.sizes[0] + self.tower.out_features, 1)
 
     def score(self, user: Tensor, item: Tensor) -> Tensor:
@@ -60,12 +69,12 @@ class NCF(PairScorer):
         mlp_scores = self.tower.grid(mlp_users, mlp_items) @ mlp_weight + self.output.bias
         return mlp_scores.addmm(mf_users * mf_weight, mf_items.T)
 
-    def _start_from_runs(self, config: Config, dataset: Dataset) -> None:
+    def _start_from_runs(self, mf_path: str, mlp_path: str, dataset: Dataset) -> None:
         mf_sizes = {"embedding_size": self.sizes[0]}
-        mlp_sizes = {"embedding_size": self.sizes[1], "n_layers": config["n_layers"]}
-        gmf = pretrained_weights(config["mf_pretrain_path"], "GMF", mf_sizes, dataset)
-        mlp = pretrained_weights(config["mlp_pretrain_path"], "TowerMLP", mlp_sizes, dataset)
-        alpha = config["alpha"]
+        mlp_sizes = {"embedding_size": self.sizes[1], "n_layers": self.options.n_layers}
+        gmf = pretrained_weights(mf_path, "GMF", mf_sizes, dataset)
+        mlp = pretrained_weights(mlp_path, "TowerMLP", mlp_sizes, dataset)
+        alpha = self.options.alpha
         tables = ("user_embedding.weight", "item_embedding.weight")
         joined = {name: torch.cat([gmf[name], mlp[name]], dim=1) for name in tables}
         joined["output.weight"] = torch.cat(
@@ -73,7 +82,3 @@ class NCF(PairScorer):
         )
         joined["output.bias"] = (1 - alpha) * mlp["output.bias"]
         self.load_state_dict(mlp | joined)
-
-
-def _sizes(config: Config) -> list[int]:
-    return [config["mf_embedding_size"] or config["embedding_size"], config["embedding_size"]]

@@ -1,29 +1,33 @@
 """Outer product-based Neural Collaborative Filtering, or ConvNCF (He et al., IJCAI 2018)."""
 
+from typing import Annotated
+
+from pydantic import Field
 from recbole.config import Config
 from torch import Tensor, nn
 
-from recbole_sancf.errors import RunError
-from recbole_sancf.models.base import PairScorer
+from recbole_sancf.models.base import PairScorer, TowerOptions
 from recbole_sancf.nn.outer_product import OuterProductConvolutions
+from recbole_sancf.options.types import whole
 
-_MAX_EMBEDDING_SIZE = 512  # a batch of the paper's size then needs about 10 GB
 _NUMBERS_IN_CACHE = 2**20
 
 
+class ONCFOptions(TowerOptions):
+    embedding_size: Annotated[
+        int, Field(ge=1, le=512)
+    ]  # it is squared: a batch of 512 then needs about 10 GB
+    n_layers: Annotated[int, whole(1, 1000)]  # convolutions
+    n_channels: Annotated[int, whole(1, 1024)]
+
+
 class ONCF(PairScorer):
-    @classmethod
-    def check_options(cls, config: Config) -> None:
-        super().check_options(config)
-        if config["n_layers"] < 1:
-            raise RunError("n_layers counts ONCF's convolutions, so it must be at least 1")
-        if (size := config["embedding_size"]) > _MAX_EMBEDDING_SIZE:
-            raise RunError(f"ONCF squares embedding_size, so the limit is {_MAX_EMBEDDING_SIZE}, not {size}")
+    options: ONCFOptions
 
     def build(self, config: Config) -> None:
-        size, channels = config["embedding_size"], config["n_channels"]
-        self.convolutions = OuterProductConvolutions(size, config["n_layers"], channels, self.backend)
-        self.dropout = nn.Dropout(config["dropout_prob"])
+        size, channels = self.options.embedding_size, self.options.n_channels
+        self.convolutions = OuterProductConvolutions(size, self.options.n_layers, channels, self.backend)
+        self.dropout = nn.Dropout(self.options.dropout_prob)
         self.output = nn.Linear(self.convolutions.out_features, 1)
         self.pairs_at_once = max(1, _NUMBERS_IN_CACHE // (len(self.convolutions.cells) // 4 * channels))
 

@@ -3,17 +3,17 @@
 from recbole.config import Config
 from torch import Tensor, nn
 
-from recbole_sancf.models.base import PairScorer
+from recbole_sancf.models.base import PairScorer, TowerOptions
 from recbole_sancf.nn.tower import Tower
 
 
 class TowerMLP(PairScorer):
-    has_hidden_layers = True
+    options: TowerOptions
     pairs_at_once = 4096
 
     def build(self, config: Config) -> None:
         self.tower = Tower(
-            config["embedding_size"], config["n_layers"] - 1, config["dropout_prob"], self.backend
+            self.options.embedding_size, self.options.n_layers - 1, self.options.dropout_prob, self.backend
         )
         self.output = nn.Linear(self.tower.out_features, 1)
 

@@ -9,7 +9,7 @@ def keep_average(table: nn.Embedding, steps: float) -> None:
 
 
 class _Average(nn.Module):
-    """It moves with each backward pass, so no loss or trainer has to know of it."""
+    """A hook on the weight's gradient moves it in each backward pass, so it works under any training loop."""
 
     average: Tensor
 
@@ -19,7 +19,9 @@ class _Average(nn.Module):
         self.share, self.followed = share, 0
 
     def forward(self, weight: Tensor) -> Tensor:
-        if self.followed != id(weight) and weight.requires_grad:  # a copy of a model loses its hooks
+        if (
+            self.followed != id(weight) and weight.requires_grad
+        ):  # deepcopy makes a new weight, without the hook
             self.followed = id(weight)
             weight.register_post_accumulate_grad_hook(self._follow)
         return weight if self.training else self.average

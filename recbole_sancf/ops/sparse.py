@@ -9,6 +9,11 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 
+def touched_rows(grad: Tensor) -> Tensor:
+    """Of a sparse gradient, with repeats. The public `indices` needs them sorted and added up first."""
+    return grad._indices()[0] if hasattr(grad, "_indices") else grad.coalesce().indices()[0]
+
+
 class DenseFromRows:
     """Turns the sparse gradients of tables into dense ones, in buffers that are never allocated again."""
 
@@ -16,11 +21,11 @@ class DenseFromRows:
         self.zeros = {table.weight: torch.zeros_like(table.weight) for table in tables}
 
     @contextmanager
-    def __call__(self) -> Iterator[None]:
+    def made_dense(self) -> Iterator[None]:
         filled: list[tuple[Tensor, Tensor]] = []
         for weight, buffer in self.zeros.items():
             if weight.grad is not None and weight.grad.is_sparse:
-                rows = weight.grad._indices()[0]  # the public call would sort them first
+                rows = touched_rows(weight.grad)
                 weight.grad = buffer.index_add_(0, rows, weight.grad._values())
                 filled.append((buffer, rows))
         yield
@@ -47,7 +52,8 @@ class LazyAdam(torch.optim.Adam):
 
     def _restore_sparse(self, *_: Any) -> None:
         while self._hidden:
-            table, table.grad = self._hidden.popitem()
+            table, grad = self._hidden.popitem()
+            table.grad = grad
 
     @torch.no_grad()
     def _step_rows(self, table: Tensor, group: dict[str, Any]) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 from recbole.evaluator import metrics_dict
 
 from recbole_sancf.reporting import statistics
-from recbole_sancf.reporting.outcomes import Outcome, Scores
+from recbole_sancf.reporting.records import RunRecord, Scores
 
 Column = tuple[str, str]  # ranking and metric
 SUMMARY_COLUMNS = [
@@ -19,27 +19,27 @@ SUMMARY_COLUMNS = [
 
 
 class Comparison:
-    def __init__(self, dataset: str, outcomes: list[Outcome], reference: str) -> None:
+    def __init__(self, dataset: str, runs: list[RunRecord], reference: str) -> None:
         self.dataset, self.reference = dataset, reference
-        self.rows: dict[str, list[Outcome]] = defaultdict(list)
-        for outcome in outcomes:
-            self.rows[outcome.entry.name].append(outcome)
-        self.finished = [outcome for outcome in outcomes if outcome.result]
-        self.evaluations = {r: scores.evaluation for o in self.finished for r, scores in o.rankings.items()}
-        reported = [list(outcome.result["test_result"]) for outcome in self.finished]
+        self.rows: dict[str, list[RunRecord]] = defaultdict(list)
+        for run in runs:
+            self.rows[run.name].append(run)
+        self.finished = [run for run in runs if run.result]
+        self.rankings = list(dict.fromkeys(ranking for run in self.finished for ranking in run.rankings))
+        reported = [list(run.result["test_result"]) for run in self.finished]
         metrics = [m for m in (reported[0] if reported else []) if all(m in other for other in reported)]
-        self.columns: list[Column] = [(ranking, metric) for ranking in self.evaluations for metric in metrics]
+        self.columns: list[Column] = [(ranking, metric) for ranking in self.rankings for metric in metrics]
 
     @property
     def without_users(self) -> list[str]:
         """The metrics that are no mean over users."""
-        runs = [next(iter(outcome.rankings.values())) for outcome in self.finished]
+        runs = [next(iter(run.rankings.values())) for run in self.finished]
         metrics = dict.fromkeys(metric for _, metric in self.columns)
         return [metric for metric in metrics if any(_sample([run], metric).users is None for run in runs)]
 
     def heading(self, column: Column) -> str:
         ranking, metric = column
-        return f"{metric_title(metric)}, {ranking}" if len(self.evaluations) > 1 else metric_title(metric)
+        return f"{metric_title(metric)}, {ranking}" if len(self.rankings) > 1 else metric_title(metric)
 
     def column(self, column: Column) -> pd.DataFrame:
         """The summary of the rows that have a value there, by name."""

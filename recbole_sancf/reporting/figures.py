@@ -7,9 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from recbole_sancf.reporting.comparison import Comparison, metric_title
-from recbole_sancf.reporting.drawing import COLOURS, GREY, panels, wrapped
-from recbole_sancf.reporting.entries import label
-from recbole_sancf.reporting.outcomes import Outcome
+from recbole_sancf.reporting.records import RunRecord, label
+from recbole_sancf.reporting.style import COLOURS, GREY, panels, wrapped
 
 _VERDICTS = {"better": (COLOURS[0], "^"), "worse": (COLOURS[1], "v"), "": (GREY, "o")}
 
@@ -61,7 +60,7 @@ def learning_curves(comparison: Comparison) -> Figure:
     return figure
 
 
-def _curve(run: Outcome, validates: bool) -> dict[int, float]:
+def _curve(run: RunRecord, validates: bool) -> dict[int, float]:
     history, metric = run.result["history"], run.valid_metric.lower()
     if not validates:
         return {epoch["epoch"]: epoch["loss"] for epoch in history}
@@ -72,11 +71,11 @@ def trend_data(comparison: Comparison) -> dict[str, pd.DataFrame]:
     """For each number that the rows vary, such as `n_layers`: the summary, with `series` and that number."""
     points: dict[str, list[dict[str, object]]] = {}
     for name, [first, *_] in comparison.rows.items():
-        for key, value in first.entry.varied.items():
+        for key, value in first.varied.items():
             if type(value) in (int, float):
-                others = {other: setting for other, setting in first.entry.varied.items() if other != key}
+                others = {other: setting for other, setting in first.varied.items() if other != key}
                 points.setdefault(key, []).append(
-                    {"name": name, "series": label(first.entry.series, others), key: value}
+                    {"name": name, "series": label(first.series, others), key: value}
                 )
     summary = pd.concat(map(comparison.column, comparison.columns), ignore_index=True)
     kept = ["dataset", "name", "ranking", "metric", "runs", "mean", "sd", "low", "high"]

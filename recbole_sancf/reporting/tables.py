@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from recbole_sancf.reporting.comparison import Column, Comparison, is_smaller_better, metric_title
-from recbole_sancf.reporting.entries import rounded
+from recbole_sancf.reporting.records import rounded
 
 _PLACES = 4
 
@@ -30,30 +30,33 @@ def main_table(comparison: Comparison) -> Table:
     rows = comparison.rows
     columns = {"Model": [Cell(name) for name in rows]}
     columns |= {comparison.heading(column): _scores(comparison, column) for column in comparison.columns}
-    costs = [[outcome.cost for outcome in runs if outcome.cost] for runs in rows.values()]
+    costs = [[record.cost for record in runs if record.cost] for runs in rows.values()]
     columns["s / epoch"] = [Cell(_seconds(runs) if runs else "-") for runs in costs]
     columns["Parameters"] = [Cell(_count(runs[0]["parameters"]) if runs else "-") for runs in costs]
-    if any(runs[0].entry.trials is not None for runs in rows.values()):
-        columns["Trials"] = [Cell(str(runs[0].entry.trials or 0)) for runs in rows.values()]
+    if any(runs[0].trials is not None for runs in rows.values()):
+        columns["Trials"] = [Cell(str(runs[0].trials or 0)) for runs in rows.values()]
     presets = [max(o.result.get("preset") or "" for o in runs) for runs in rows.values()]
     if any(presets):
         columns["Preset"] = [Cell(preset or "-") for preset in presets]
-    counts = [(sum(not outcome.error for outcome in runs), len(runs)) for runs in rows.values()]
+    counts = [(sum(not record.problem for record in runs), len(runs)) for runs in rows.values()]
     is_even = len(set(counts)) == 1 and counts[0][0] == counts[0][1]
     if not is_even:
         columns["Seeds"] = [
             Cell(f"{done} of {total}" if done < total else str(done)) for done, total in counts
         ]
 
-    title = "; ".join([f"{comparison.dataset}", *(f"protocol {e}" for e in _evaluations(comparison))])
     notes = _notes(comparison, {done for done, _ in counts if done})
-    return Table(title, list(columns), [list(row) for row in zip(*columns.values(), strict=True)], notes)
+    return Table(
+        _title(comparison), list(columns), [list(row) for row in zip(*columns.values(), strict=True)], notes
+    )
 
 
-def _evaluations(comparison: Comparison) -> list[str]:
-    own, *others = list(comparison.evaluations.values()) or [""]
-    candidates = [other.rpartition(", ")[2].removesuffix(")") for other in others]
-    return [", and against ".join([own, *candidates])] if own else []
+def _title(comparison: Comparison) -> str:
+    if not comparison.finished:
+        return comparison.dataset
+    others = [{"full": "all items", "sampled": "a sample"}[ranking] for ranking in comparison.rankings[1:]]
+    own = f"{comparison.dataset}; protocol {comparison.finished[0].result['evaluation']}"
+    return ", and against ".join([own, *others])
 
 
 def _scores(comparison: Comparison, column: Column) -> list[Cell]:
@@ -63,7 +66,7 @@ def _scores(comparison: Comparison, column: Column) -> list[Cell]:
     cells = []
     for name, runs in comparison.rows.items():
         if name not in summary.index:
-            cells.append(Cell("not finished" if all(o.error == "not finished" for o in runs) else "failed"))
+            cells.append(Cell("failed" if any(run.error for run in runs) else "not finished"))
             continue
         sd, place = summary.at[name, "sd"], int(places[name]) if len(summary) > 1 else 0
         spread = "" if pd.isna(sd) else _number(sd)
@@ -76,7 +79,7 @@ def _notes(comparison: Comparison, seeds: set[int]) -> list[str]:
     spread = f": mean ± standard deviation over {over}" if seeds - {1} else " of one seed"
     notes = [f"Test results{spread}."]
     reference = comparison.reference
-    if not any(outcome.result for outcome in comparison.rows.get(reference, [])):
+    if not any(record.result for record in comparison.rows.get(reference, [])):
         notes.append(f"Nothing is tested, because the reference {reference} has no finished run.")
     elif len(comparison.rows) > 1:
         seeding = (
@@ -92,8 +95,8 @@ def _notes(comparison: Comparison, seeds: set[int]) -> list[str]:
 
 
 def failures(comparison: Comparison) -> list[str]:
-    outcomes = [outcome for runs in comparison.rows.values() for outcome in runs]
-    return [f"{o.entry.name}, seed {o.entry.seed}: {o.error}" for o in outcomes if o.error]
+    records = [record for runs in comparison.rows.values() for record in runs]
+    return [f"{o.name}, seed {o.seed}: {o.problem}" for o in records if o.problem]
 
 
 def interval_table(comparison: Comparison) -> Table:
@@ -113,8 +116,8 @@ def interval_table(comparison: Comparison) -> Table:
 
 
 def tuned_table(comparison: Comparison) -> Table:
-    entries = [runs[0].entry for runs in comparison.rows.values()]
-    rows = [[Cell(entry.name), Cell(rounded(entry.tuned))] for entry in entries if entry.tuned]
+    firsts = [runs[0] for runs in comparison.rows.values()]
+    rows = [[Cell(run.name), Cell(rounded(run.tuned))] for run in firsts if run.tuned]
     return Table("Options chosen on validation data", ["Model", "Options"], rows, [], 2)
 
 

@@ -7,40 +7,32 @@ from functools import cached_property
 from numbers import Integral
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import MappingProxyType
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-from recbole.evaluator import DataStruct
-from recbole.model.abstract_recommender import GeneralRecommender
-from recbole.utils import ModelType
+from recbole.model.abstract_recommender import GeneralRecommender, SequentialRecommender
 
-from recbole_sancf.bridge.config import RunConfig
-from recbole_sancf.data.loading import Data, describe_change, has_changed, stored_data
-from recbole_sancf.defaults import read_properties
+from recbole_sancf.data.columns import as_text
+from recbole_sancf.data.snapshot import Data
 from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.audit import Audit, audit
-from recbole_sancf.evaluation.evaluator import HeldOut
-from recbole_sancf.evaluation.metrics import averages
-from recbole_sancf.evaluation.recommending import Recommender
 from recbole_sancf.files import StrPath
 from recbole_sancf.folder import RunFolder, read_tensors
-from recbole_sancf.runs import results
-from recbole_sancf.runs.inspecting import Inspection, inspect
+from recbole_sancf.options.properties import read_properties
+from recbole_sancf.options.schema import EvaluationOptions, Options, keys_of
+from recbole_sancf.protocols import PROTOCOLS, protocol_of
+from recbole_sancf.runs import result
+from recbole_sancf.runs.attention import Inspection, inspect
+from recbole_sancf.runs.configure import reopen
 from recbole_sancf.runs.log import without_recbole_warnings
-from recbole_sancf.runs.reopening import CIRCUMSTANCES, reopened_config
-from recbole_sancf.tables.cells import as_text
-from recbole_sancf.tables.writing import check_suffix, write_table
-from recbole_sancf.training.protocols import new_model, new_trainer
-from recbole_sancf.training.state import RandomState
+from recbole_sancf.runs.recommend import TopLists
+from recbole_sancf.training.checkpoint import RandomState
+from recbole_sancf.writing import check_suffix, write_table
 
 logger = logging.getLogger(__name__)
 Ids = str | int | Iterable[str | int] | None
-_SCORING = (*CIRCUMSTANCES, "eval_batch_size")
-_EVALUATION = (
-    *(*_SCORING, "protocol", "eval_args", "eval_seed"),
-    *("metrics", "topk", "valid_metric", "metric_decimal_place", "tail_ratio"),
-)
 
 
 def _names(ids: Ids) -> list[str] | None:
@@ -51,16 +43,30 @@ def _names(ids: Ids) -> list[str] | None:
     ]
 
 
-def load(path: StrPath, /, **options: Any) -> "Run":
-    """Open a run folder. The options choose a device, or give the class of a model of your own."""
-    run = Run(Path(path), options)
-    run.check()
+def load(path: StrPath, /, model: type | None = None, **options: Any) -> "Run":
+    """Open a run folder.
+
+    Args:
+        path: The folder.
+        model: The model's class, if it is one of your own.
+        options: Options of the machine, such as `use_gpu`, `gpu_id` or `backend`.
+    """
+    run = Run(Path(path), options | ({"model": model} if model else {}))
+    with run._isolated({}) as checked:
+        if run._checkpoint["training"]:
+            logger.warning(
+                f"{path} is not finished: these are the weights of epoch {run._checkpoint['epoch']}"
+            )
+        if change := protocol_of(checked).change_since(run._snapshot):
+            logger.warning(f"{change}: the run's own copy is used")
     return run
 
 
 class Run:
-    def __init__(self, path: Path, options: Mapping[str, Any]) -> None:
-        self.path, self._folder, self._options = path, RunFolder(path.expanduser().absolute()), dict(options)
+    """A run folder, as `train` and `load` return it. Nothing here changes the folder."""
+
+    def __init__(self, path: Path, flags: Mapping[str, Any]) -> None:
+        self.path, self._folder, self._flags = path, RunFolder(path.expanduser().absolute()), dict(flags)
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
@@ -72,35 +78,40 @@ class Run:
 
     @property
     def test_result(self) -> dict[str, float]:
+        """The test metrics, with keys such as `hit@10`."""
         return self.result["test_result"]
 
+    @cached_property
+    def config(self) -> Mapping[str, Any]:
+        """The values that trained the model, also those that a preset derives from the data. Read-only."""
+        values = self.result.get("config") if self._folder.result_file.exists() else None
+        if values is None:
+            with self._opened() as (options, data):
+                values = result.values_in_force(self._folder, protocol_of(options).model(data).model)
+        return _read_only(self._folder.read_options() | values)
+
     def evaluate(self, /, *, output: StrPath | None = None, **options: Any) -> dict[str, Any]:
-        """Test the stored weights again. `output` names a file for the metrics of each user."""
+        """Test the stored weights again, and return a dict with the `test_result`.
+
+        Args:
+            output: A .csv or .parquet file for the metrics of each user.
+            options: Options of the evaluation, such as `protocol="full"`, `metrics` or `topk`.
+        """
         target = self._writable(output) if output else None
-        with self._opened(self._evaluation(options), _EVALUATION) as (config, data):
-            test_result, collected = self._test(config, data)
+        with self._opened(self._with_candidates(options)) as (checked, data):
+            test_result, collected = protocol_of(checked).test(data, self._checkpoint)
             if target:
-                write_table([results.per_user_table(config, data.splits.test, collected)], target)
-        return results.heading(config) | {"best_epoch": self._checkpoint["epoch"], "test_result": test_result}
-
-    def _test(self, config: RunConfig, data: Data) -> tuple[dict[str, float], DataStruct]:
-        if config["protocol"] != "recbole":
-            collected = HeldOut(config, data.splits, "test").collect(
-                self._model(config, data), config.shows_progress
-            )
-            return averages(config, collected), collected
-        trainer = new_trainer(config, data, self._folder)
-        trainer.state.load(self._checkpoint, config["device"])
-        trainer.random.load(self._checkpoint["random"])  # RecBole's evaluation draws its negatives anew
-        return trainer.test(), trainer.collected
-
-    def _model(self, config: RunConfig, data: Data) -> GeneralRecommender:
-        state = new_model(config, data)
-        state.load(self._checkpoint, config["device"])
-        return state.model
+                write_table([result.per_user_table(checked, data.splits.test, collected)], target)
+        return result.heading(checked) | {"best_epoch": self._checkpoint["epoch"], "test_result": test_result}
 
     def recommend(self, users: Ids = None, k: int = 10, unknown: str = "error") -> pd.DataFrame:
-        """Each user's k best items among those that they do not have: user_id, rank, item_id and score."""
+        """Each user's best items among those that they do not have: user_id, rank, item_id and score.
+
+        Args:
+            users: Your own ids. By default, all users.
+            k: Items for each user.
+            unknown: "popular" gives unknown users the most popular items, and "error" refuses them.
+        """
         return pa.concat_tables(self.recommendations(users, k, unknown)).to_pandas()
 
     def write_recommendations(
@@ -116,74 +127,67 @@ class Run:
             raise RunError(f"k must be a whole number of at least 1, not {k!r}")
         if unknown not in ("error", "popular"):
             raise RunError(f"unknown must be error or popular, not {unknown!r}")
-        return self._recommender.parts(_names(users), int(k), popular_for_unknown=unknown == "popular")
+        return self._top_lists.parts(_names(users), int(k), popular_for_unknown=unknown == "popular")
 
     def inspect(self, users: Ids = None, items: Ids = None) -> Inspection:
         """The attention of these pairs, and the layers' importance. Items default to the test items."""
-        with self._opened({}, _SCORING) as (config, data):
+        with self._opened() as (options, data):
             return inspect(
-                self._model(config, data), data.splits, self._checkpoint, _names(users), _names(items)
+                self._model(options, data), data.splits, self._checkpoint, _names(users), _names(items)
             )
 
     def audit(self) -> Audit:
         """Whether the stored model's scores depend on the batch."""
-        with self._opened({}, _SCORING) as (config, data):
-            return audit(self._model(config, data), data.splits.train, config["eval_batch_size"])
-
-    def check(self) -> None:
-        config = reopened_config(self._folder, self._options, may_change=_SCORING)
-        if self._checkpoint["training"]:
-            logger.warning(
-                f"{self.path} is not finished: these are the weights of epoch {self._checkpoint['epoch']}"
-            )
-        with self._undisturbing(config):
-            if has_changed(config, self._record):
-                logger.warning(f"{describe_change(self._record)}: the run's own copy is used")
+        with self._opened() as (options, data):
+            return audit(self._model(options, data), data.splits.train, options.eval_batch_size)
 
     @cached_property
     def _checkpoint(self) -> dict[str, Any]:
         return read_tensors(self._folder.checkpoint_file)
 
     @cached_property
-    def _record(self) -> dict[str, Any]:
+    def _snapshot(self) -> dict[str, Any]:
         return read_tensors(self._folder.data_file)
 
     @cached_property
-    def _recommender(self) -> Recommender:
-        with self._opened({}, _SCORING) as (config, data):
-            if config["MODEL_TYPE"] == ModelType.SEQUENTIAL:
+    def _top_lists(self) -> TopLists:
+        with self._opened() as (options, data):
+            if issubclass(options.model_class, SequentialRecommender):
                 raise RunError(
-                    f"{config['model']} scores sequences, and recommend needs a model that scores users"
+                    f"{options.model} scores sequences, and recommend needs a model that scores users"
                 )
-            return Recommender(config, self._model(config, data), data.splits)
+            return TopLists(options, self._model(options, data), data.splits)
+
+    def _model(self, options: Options, data: Data) -> GeneralRecommender:
+        state = protocol_of(options).model(data)
+        state.load(self._checkpoint, options.device)
+        return state.model
 
     @contextmanager
-    def _opened(
-        self, options: dict[str, Any], may_change: tuple[str, ...]
-    ) -> Iterator[tuple[RunConfig, Data]]:
-        config = reopened_config(self._folder, self._options | options, may_change=may_change)
-        with self._undisturbing(config):
-            yield config, stored_data(config, self._record, self._folder.atomic_dir)
+    def _opened(self, evaluation: dict[str, Any] | None = None) -> Iterator[tuple[Options, Data]]:
+        with self._isolated(evaluation or {}) as options:
+            yield options, protocol_of(options).restore(self._snapshot, self._folder.atomic_dir)
 
     @contextmanager
-    def _undisturbing(self, config: RunConfig) -> Iterator[None]:
+    def _isolated(self, evaluation: dict[str, Any]) -> Iterator[Options]:
         """Leaves the folder and the caller's random generators as they were."""
-        random = RandomState(config["device"])
+        may_change = keys_of(EvaluationOptions) if evaluation else ["eval_batch_size"]
+        options = reopen(self._folder, self._flags | evaluation, may_change=may_change)
+        random = RandomState(options.device)
         before = random.capture()
         with TemporaryDirectory() as scratch, without_recbole_warnings():
-            config["checkpoint_dir"], config["log_wandb"] = scratch, False
             try:
-                yield
+                yield options.replace(checkpoint_dir=scratch, log_wandb=False)
             finally:
                 random.load(before)
 
-    def _evaluation(self, options: dict[str, Any]) -> dict[str, Any]:
+    def _with_candidates(self, options: dict[str, Any]) -> dict[str, Any]:
         """Another protocol brings its candidates. The split belongs to the weights."""
         stored = self._folder.read_options()["protocol"]
         protocol = options.get("protocol", stored)
-        if protocol == stored or protocol not in ("paper", "full", "recbole"):
+        if protocol == stored or protocol not in PROTOCOLS:
             return options
-        if "recbole" in (stored, protocol):
+        if PROTOCOLS[protocol] is not PROTOCOLS[stored]:
             raise RunError(
                 f"this run was split under protocol {stored}, so it cannot be tested under {protocol}: "
                 "--eval_args.mode=full ranks all items under its own"
@@ -195,10 +199,16 @@ class Run:
         check_suffix(path)
         neighbour = RunFolder(path.resolve().parent)
         # By name, since the data may have moved with the run.
-        is_data = path.resolve().name in [Path(name).resolve().name for name in self._record["stamps"]]
+        is_data = path.resolve().name in [Path(name).resolve().name for name in self._snapshot["stamps"]]
         if path.exists() and (
             is_data or (neighbour.config_file.exists() and path.resolve() in neighbour.entries)
         ):
             raise RunError(f"{path} is this run's data, or a file of a run: choose another output")
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
+
+
+def _read_only(values: dict[str, Any]) -> Mapping[str, Any]:
+    return MappingProxyType(
+        {key: _read_only(own) if isinstance(own, dict) else own for key, own in values.items()}
+    )

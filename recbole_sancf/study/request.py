@@ -2,50 +2,45 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import pandas as pd
+from pydantic import Field
 
-from recbole_sancf.bridge.config import FRAME
-from recbole_sancf.bridge.rules import check
-from recbole_sancf.bridge.values import Options, config_paths, read_config_file, typed
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import StrPath
+from recbole_sancf.options import types as t
+from recbole_sancf.options.parse import config_paths, parse, read_config_file, type_of
+from recbole_sancf.options.schema import FRAME, Values
+
+_Seeds = Annotated[
+    Annotated[int, t.whole(1, 10_000)] | Annotated[list[t.Seed], Field(min_length=1)],
+    t.expecting(
+        "a count such as 3, or a list of different seeds", lambda n: type(n) is int or len({*n}) == len(n)
+    ),
+]
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(t.Frozen):
     """The options of the study itself."""
 
     output_dir: str | None = None
-    seeds: int | list[int] = 3
+    seeds: _Seeds = 3
     reference: str | None = None
-    both_rankings: bool = False
-    trials: int | None = None
-    minutes: float | None = None
-    prune: bool = True
-    workers: int | None = None
-    threads: int | None = None
+    both_rankings: t.Switch = False
+    trials: t.Count | None = None
+    minutes: t.Positive | None = None
+    prune: t.Switch = True
+    workers: t.Count | None = None
+    threads: t.Count | None = None
     scheduler: str | None = None
 
-    @property
-    def of_the_table(self) -> Options:
-        return {"reference": self.reference, "both_rankings": self.both_rankings}
-
     @classmethod
-    def take(cls, options: Options) -> "Settings":
-        """Removes them from the options."""
-        own = {}
-        for key in [field.name for field in fields(cls) if field.name in options]:
-            value = options.pop(key)
-            if key in ("output_dir", "reference", "scheduler"):
-                own[key] = typed(key, value)
-            else:
-                own[key] = typed(key, value, [] if isinstance(value, str) and "," in value else None)
-            check(key, own[key], getattr(cls, key))
-        return cls(**own)
+    def take(cls, *layers: Values) -> "Settings":
+        """Removes them from the layers."""
+        own = {key: layer.pop(key) for layer in layers for key in list(layer) if key in cls.model_fields}
+        return cls(**{key: parse(key, value, type_of(key, [cls])) for key, value in own.items()})
 
 
 class Request:
@@ -55,17 +50,16 @@ class Request:
             path for layer in layers for path in config_paths(layer.pop("config_files", None))
         ]
         self.models, self.datasets = (_entries(kind, layers) for kind in ("model", "dataset"))
-        own = {field.name for field in fields(Settings)}
-        self.settings = Settings.take({k: layer.pop(k) for layer in layers for k in list(layer) if k in own})
+        self.settings = Settings.take(*layers)
         self.shared = layers
 
 
-def _entries(kind: str, layers: list[Options]) -> dict[str, Options]:
+def _entries(kind: str, layers: list[Values]) -> dict[str, Values]:
     """The models or datasets by name, each with its own options. Removes them from the layers.
 
     The last layer that lists any chooses, and an earlier one may have defined what it names.
     """
-    defined: dict[str, Options] = {}
+    defined: dict[str, Values] = {}
     chosen: list[str] = []
     for layer in layers:
         for key in [key for key in layer if key in (kind, f"{kind}s")]:
@@ -82,10 +76,12 @@ def _entries(kind: str, layers: list[Options]) -> dict[str, Options]:
     return {name: {kind: name} | defined[name] for name in chosen}
 
 
-def _named(kind: str, given: Any) -> dict[str, Options]:
+def _named(kind: str, given: Any) -> dict[str, Values]:
     if isinstance(given, str):
         is_list = given.startswith("[")
-        given = typed("names", given, []) if is_list else [name for name in given.split(",") if name.strip()]
+        given = (
+            parse(f"{kind}s", given, list) if is_list else [name for name in given.split(",") if name.strip()]
+        )
     if isinstance(given, Mapping):
         pairs = [(str(name), _own_options(kind, own)) for name, own in given.items()]
     else:
@@ -97,13 +93,15 @@ def _named(kind: str, given: Any) -> dict[str, Options]:
     return named
 
 
-def _own_options(kind: str, own: Any) -> Options:
+def _own_options(kind: str, own: Any) -> Values:
     if isinstance(own, Mapping):
         return dict(own)
-    return {} if own is None or (isinstance(own, str) and typed(kind, own) is None) else {kind: own}
+    return (
+        {} if own is None or (isinstance(own, str) and parse(kind, own, str | None) is None) else {kind: own}
+    )
 
 
-def _name_and_options(kind: str, item: Any) -> tuple[str, Options]:
+def _name_and_options(kind: str, item: Any) -> tuple[str, Values]:
     if isinstance(item, str | os.PathLike) or type(item) is int:
         return str(Path(item) if isinstance(item, os.PathLike) else item), {}
     if isinstance(item, type | pd.DataFrame):

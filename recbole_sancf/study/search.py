@@ -3,8 +3,10 @@
 A trial that failed or was cut short stays running in Optuna's storage, so that a later command takes it up.
 """
 
+import logging
 import math
 import random
+from collections.abc import Iterator
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -16,23 +18,22 @@ import yaml
 from optuna.pruners import MedianPruner, NopPruner
 from optuna.trial import FrozenTrial, TrialState
 
-from recbole_sancf.bridge.values import Options, dotted, merge, nested
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import slug, write_text
-from recbole_sancf.reporting.entries import rounded
-from recbole_sancf.runs.reopening import CIRCUMSTANCES
-from recbole_sancf.study.folder import StudyFolder
-from recbole_sancf.study.jobs import Job
-from recbole_sancf.study.journal import open_journal
-from recbole_sancf.study.naming import Identity
-from recbole_sancf.study.preparing import Prepared
+from recbole_sancf.options.parse import dotted, merge, nested
+from recbole_sancf.options.schema import MachineOptions, Values, keys_of
+from recbole_sancf.study.cache_key import keyed_folder
+from recbole_sancf.study.datasets import Datasets
+from recbole_sancf.study.executor import Executor
+from recbole_sancf.study.plan import Row
 from recbole_sancf.study.request import Settings
-from recbole_sancf.study.rows import Row
-from recbole_sancf.study.scheduling import Scheduler, Task
-from recbole_sancf.study.spaces import Space, grid_of, starting_point
-from recbole_sancf.study.trials import Ending, run_trial
-from recbole_sancf.tables.writing import write_frame
+from recbole_sancf.study.space import Space, grid_of, space_of, starting_point
+from recbole_sancf.study.spec import RunSpec
+from recbole_sancf.study.store import StudyFolder
+from recbole_sancf.study.trials import TrialResult, open_journal, run_trial
+from recbole_sancf.writing import write_frame
 
+logger = logging.getLogger(__name__)
 _DEFAULT_TRIALS = 20
 _TRIALS_BEFORE_PRUNING = 5
 _ALWAYS_WRITTEN = ("model", "dataset", "protocol", "time_ties")
@@ -40,37 +41,38 @@ _ALWAYS_WRITTEN = ("model", "dataset", "protocol", "time_ties")
 
 class Search:
     def __init__(
-        self, row: Row, space: Space, data: Prepared, settings: Settings, folder: StudyFolder
+        self, row: Row, space: Space, settings: Settings, folder: StudyFolder, datasets: Datasets
     ) -> None:
-        config = row.config
-        if not config["eval_step"] or not data.counts["valid"]:
+        options = row.options
+        self.data_file, data = datasets.snapshot(row.dataset, options, row.frame, folder.scratch)
+        if not options.eval_step or not data["counts"]["valid"]:
             raise RunError(
                 f"{row.name} validates nothing on {row.dataset}, and a search needs validation data"
             )
-        self.row, self.space, self.data, self.scratch = row, space, data, folder.scratch
-        self.metric, self.is_bigger_better = config["valid_metric"].lower(), config["valid_metric_bigger"]
+        self.row, self.space, self.scratch = row, space, folder.scratch
+        self.metric, self.is_bigger_better = options.valid_metric.lower(), options.maximizes
         self.seconds = 60 * (settings.minutes or math.inf)
         self.budget: float = settings.trials or (math.inf if settings.minutes else _DEFAULT_TRIALS)
 
         # The row's own values come first, so that a search cannot end below them.
-        self.points = [start := starting_point(space, config.options)]
+        self.points = [start := starting_point(space, options.values())]
         if grid := grid_of(space):
             self.points = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
-            random.Random(config["seed"]).shuffle(self.points)
+            random.Random(options.seed).shuffle(self.points)
             self.points.sort(key=lambda point: point != start)
             self.budget = min(settings.trials or math.inf, len(self.points))
 
-        stem = folder.searches / slug(row.dataset) / slug(config["model"])
-        self.path = Identity(config).folder(stem, {}, data.digest, space, settings.prune)
-        self._open_storage(settings.prune)
-        self.running = 0
+        stem = folder.searches / slug(row.dataset) / slug(options.model_class.__name__)
+        self.path = keyed_folder(stem, options, data["digest"], space, settings.prune)
+        self._open_storage(bool(settings.prune))
+        self.running: dict[int, optuna.Trial] = {}
         self.origin: float | None = None  # when the search would have begun, had it never been interrupted
 
     def _open_storage(self, prunes: bool) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         storage = open_journal(self.path / "journal.log")
-        warm_up = max(2, min(10, self.row.config["epochs"] // 4))
+        warm_up = max(2, min(10, self.row.options.epochs // 4))
         self.study = optuna.create_study(
             storage=storage,
             study_name="search",
@@ -107,18 +109,19 @@ class Search:
             self.origin = monotonic() - self.study.user_attrs.get("seconds", 0)
         return monotonic() - self.origin
 
-    def next_task(self) -> Task | None:
+    def next_spec(self) -> RunSpec | None:
         while trial := self.unfinished.pop(0) if self.unfinished else self._ask():
-            self.running += 1
+            self.running[trial.number] = trial
             try:
-                config = self.row.configured(trial.params)
+                options = self.row.at(trial.params)
             except RunError as error:  # each value is allowed, but not together
-                self._failed(trial, str(error))
+                self.record(trial.number, None, str(error))
                 continue
-            job = Job.of(config, self.data.file, self.path / str(trial.number), self.scratch)
-            name = f"{self.row.name} on {self.row.dataset}, trial {trial.number}"
-            work = partial(run_trial, job, trial, self.seconds - self._spent())
-            return Task(name, job.folder, work, partial(self._ended, trial), partial(self._failed, trial))
+            title = f"{self.row.name} on {self.row.dataset}, trial {trial.number}"
+            task = partial(run_trial, trial, self.seconds - self._spent())
+            return RunSpec.of(
+                options, title, task, self.path / str(trial.number), self.scratch, self.data_file
+            )
         return None
 
     def _ask(self) -> optuna.Trial | None:
@@ -129,28 +132,20 @@ class Search:
             self.study.enqueue_trial(self.points[number], skip_if_exists=True)
         # A seed for each trial, or a resumed search would draw its first points again.
         self.study.sampler = optuna.samplers.TPESampler(
-            seed=(self.row.config["seed"] * 100_003 + number) % 2**32
+            seed=(self.row.options.seed * 100_003 + number) % 2**32
         )
         trial = self.study.ask(self.space)
         trial.set_user_attr("start", spent if number else 0)
         return trial
 
-    def _ended(self, trial: optuna.Trial, outcome: tuple[float, Ending]) -> str:
-        score, ending = outcome
-        self._record(trial, ending, score, None)
-        if ending != "cut short":
-            self.study.tell(trial.number, *((None, TrialState.PRUNED) if ending == "pruned" else (score,)))
-            for weights in (self.path / str(trial.number)).glob("*.pth"):
-                weights.unlink()
-        return f"valid {self.metric} {score}, {ending}, with {rounded(trial.params)}"
-
-    def _failed(self, trial: optuna.Trial, reason: str) -> None:
-        self._record(trial, "failed", None, reason)
-
-    def _record(self, trial: optuna.Trial, ending: str, score: float | None, error: str | None) -> None:
-        self.running -= 1
-        trial.set_user_attr("outcome", {"ending": ending, "score": score, "error": error})
+    def record(self, number: int, result: TrialResult | None, error: str | None) -> None:
+        ending, score = (result.ending, result.score) if result else ("failed", None)
+        self.running.pop(number).set_user_attr("outcome", {"ending": ending, "score": score, "error": error})
         self.study.set_user_attr("seconds", self._spent())
+        if ending in ("complete", "pruned"):
+            self.study.tell(number, *((None, TrialState.PRUNED) if ending == "pruned" else (score,)))
+            for weights in (self.path / str(number)).glob("*.pth"):
+                weights.unlink()
 
     def best(self) -> tuple[FrozenTrial, float]:
         trials = self.trials()
@@ -161,9 +156,9 @@ class Search:
             raise RunError(f"every trial failed, the last with: {trials[-1].user_attrs['outcome']['error']}")
         return (max if self.is_bigger_better else min)(scored, key=lambda pair: pair[1])
 
-    def best_options(self) -> Options:
+    def best_options(self) -> Values:
         point = self.best()[0].params
-        options = self.row.configured(point).options
+        options = self.row.at(point).values()
         return {key: (options | dotted(options))[key] for key in point}
 
     def table(self) -> pd.DataFrame:
@@ -181,9 +176,15 @@ class Search:
     def write(self, folder: Path) -> None:
         """`best.yaml` also holds the options that the user gave, so it repeats the best trial."""
         write_frame(self.table(), folder / "trials.csv")
-        (best, score), config = self.best(), self.row.config
-        given = {key.partition(".")[0] for key in config.given.written} - (set(CIRCUMSTANCES) - {"data_path"})
-        options = {key: value for key, value in config.options.items() if key in {*_ALWAYS_WRITTEN, *given}}
+        (best, score), origin = self.best(), self.row.options.origin
+        given = {key.partition(".")[0] for key in origin.sources.written} - (
+            keys_of(MachineOptions) - {"data_path"}
+        )
+        options = {
+            key: value
+            for key, value in self.row.options.values().items()
+            if key in {*_ALWAYS_WRITTEN, *given}
+        }
         options = merge(options, *(nested(key, value) for key, value in self.best_options().items()))
         heading = f"# Trial {best.number}, {_ending(best)}: validation {self.metric} {score}\n"
         write_text(
@@ -195,16 +196,33 @@ def _ending(trial: FrozenTrial) -> str | None:
     return trial.user_attrs.get("outcome", {}).get("ending")
 
 
-def run_searches(searches: list[Search], scheduler: Scheduler) -> None:
+def plan_searches(
+    rows: list[Row], settings: Settings, folder: StudyFolder, datasets: Datasets
+) -> dict[Row, Search]:
+    """For the rows that have anything to search. Rows that differ in name alone share one."""
+    spaces = {row: space_of(row, datasets) for row in rows}
+    by_path: dict[Path, Search] = {}
+    searches = {}
+    for row in [row for row in rows if spaces[row]]:
+        search = Search(row, spaces[row], settings, folder, datasets)
+        searches[row] = by_path.setdefault(search.path, search)
+        logger.info(f"search    {row.name} on {row.dataset}: {', '.join(search.space)}")
+    if len(rows) > 1 and (idle := dict.fromkeys(row.name for row in rows if not spaces[row])):
+        logger.warning(f"nothing to search for {', '.join(idle)}")
+    return searches
+
+
+def run_searches(searches: list[Search], executor: Executor) -> None:
     """Searches share the workers, unless their budget is time: then each has them all in turn."""
-    unfinished = list(searches)
 
-    def next_task() -> Task | None:
+    def specs(unfinished: list[Search]) -> Iterator[RunSpec]:
         while unfinished:
-            search = min(unfinished, key=lambda search: search.running if search.seconds == math.inf else 0)
-            if task := search.next_task():
-                return task
-            unfinished.remove(search)
-        return None
+            search = min(unfinished, key=lambda own: len(own.running) if own.seconds == math.inf else 0)
+            if spec := search.next_spec():
+                yield spec
+            else:
+                unfinished.remove(search)
 
-    scheduler.run(next_task)
+    by_path = {search.path: search for search in searches}
+    for spec, result, error in executor.run(specs(list(by_path.values()))):
+        by_path[spec.folder.parent].record(int(spec.folder.name), result, error)

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cache
 from itertools import cycle, islice
 from multiprocessing.util import Finalize
@@ -14,8 +13,8 @@ from typing import Any, NamedTuple
 import torch
 from loky import BrokenProcessPool
 
-from recbole_sancf.bridge.config import RunConfig
 from recbole_sancf.errors import RunError, needing
+from recbole_sancf.options.schema import Options
 from recbole_sancf.processes import core_count, new_process, threads_from_environment
 from recbole_sancf.study.request import Settings
 
@@ -29,14 +28,16 @@ class Workers(NamedTuple):
 
 
 @contextmanager
-def workers_for(settings: Settings, config: RunConfig, n_jobs: int) -> Iterator[Workers]:
+def workers_for(settings: Settings, options: Options, n_jobs: int) -> Iterator[Workers]:
     """`n_jobs` counts finished work too, so that a resumed study gives each run the same threads."""
-    settings = replace(settings, threads=settings.threads or threads_from_environment())
+    settings = settings.model_copy(update={"threads": settings.threads or threads_from_environment()})
+    # None stands for all. RecBole's default of GPU 0 is meant for a single run.
+    wanted = options.gpus if "gpu_id" in options.origin.sources.written or not options.gpus else None
     if settings.scheduler:
-        with _cluster(settings, _wanted_gpus(config)) as workers:
+        with _cluster(settings, wanted) as workers:
             yield workers
         return
-    gpus, cores = _present(_wanted_gpus(config)), core_count()
+    gpus, cores = _present(wanted), core_count()
     count = min(settings.workers or max(1, min(cores // (settings.threads or 1), len(gpus) or cores)), n_jobs)
     threads = settings.threads or max(1, cores // count)
     slots = _Slots(count, threads, gpus)
@@ -50,13 +51,6 @@ def workers_for(settings: Settings, config: RunConfig, n_jobs: int) -> Iterator[
             )
         finally:
             slots.close()
-
-
-def _wanted_gpus(config: RunConfig) -> list[str] | None:
-    """None stands for all. RecBole's default of GPU 0 is meant for a single run."""
-    if not config.options["use_gpu"] or config["gpu_id"] in (None, "-1"):
-        return []
-    return config["gpu_id"].replace(" ", "").split(",") if "gpu_id" in config.given.written else None
 
 
 def _present(wanted: list[str] | None) -> list[str]:

@@ -1,1 +1,1 @@
-"""One run: the trainers, the log and the run folder."""
+"""Batches, steps, trainers and checkpoints."""

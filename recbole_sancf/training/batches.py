@@ -9,6 +9,7 @@ from recbole.data import get_dataloader
 from recbole.data.dataloader import AbstractDataLoader, TrainDataLoader
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
+from recbole.utils import ModelType
 
 from recbole_sancf.errors import RunError
 from recbole_sancf.models.base import Batch
@@ -17,10 +18,20 @@ from recbole_sancf.pairs import pair_matrix
 _BATCHES_AT_ONCE = 128
 
 
+def trains_on_pairs(config: Config) -> bool:
+    """Autoencoders, for one, train on batches of users instead."""
+    return get_dataloader(config, "train") is TrainDataLoader
+
+
+def require_negatives(config: Config) -> None:
+    is_general = config["MODEL_TYPE"] == ModelType.GENERAL
+    if is_general and trains_on_pairs(config) and config["train_neg_sample_args"]["distribution"] == "none":
+        raise RunError(f"{config['model']} trains on negatives, so train_neg_sample_args cannot be None")
+
+
 def training_batches(config: Config, train: Dataset) -> AbstractDataLoader:
-    stock = get_dataloader(config, "train")
-    if stock is not TrainDataLoader:  # autoencoders train on batches of users, without negatives
-        return stock(config, train, None, shuffle=True)
+    if not trains_on_pairs(config):
+        return get_dataloader(config, "train")(config, train, None, shuffle=True)
     return _SlicedBatches(config, train, NegativeSampler(config, train), shuffle=config["shuffle"])
 
 

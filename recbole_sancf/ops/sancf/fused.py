@@ -23,7 +23,7 @@ def hidden_states(x: Tensor, layers: Layers, dropout: float, extra_row: Tensor |
     weights, biases = zip(*layers, strict=True)
     if not torch.is_grad_enabled():
         return _forward(
-            *autocast(x), list(zip(autocast(*weights), autocast(*biases), strict=True)), dropout, extra_row
+            autocast(x)[0], list(zip(autocast(*weights), autocast(*biases), strict=True)), dropout, extra_row
         )
     # Stacked, the later layers need one cast, and one batched product for their gradients.
     width = len(biases[0])

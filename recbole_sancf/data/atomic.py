@@ -1,0 +1,76 @@
+"""Hands any source to RecBole's own datasets, as atomic files."""
+
+import shutil
+from io import StringIO
+from pathlib import Path
+
+import pandas as pd
+from recbole.config import Config
+from recbole.data import create_dataset
+from recbole.data.dataset import Dataset
+
+from recbole_sancf.bridge.config import overlaid, to_config
+from recbole_sancf.data.fields import FieldReader
+from recbole_sancf.data.files import File
+from recbole_sancf.data.read import explaining_faults
+from recbole_sancf.data.sources import Source
+from recbole_sancf.errors import RunError
+from recbole_sancf.files import replacing
+from recbole_sancf.options.schema import Options, Values
+from recbole_sancf.pairs import indices_of
+
+
+def stock_dataset(options: Options, source: Source, scratch: Path) -> tuple[Dataset, Config]:
+    """With the config that leads RecBole to it."""
+    config = overlaid(to_config(options), _as_atomic_files(options, source, scratch))
+    dataset = create_dataset(config)
+    if options.val_interval:  # RecBole forgets the rows that it drops, but their users still have those items
+        dataset.other_pairs = {"filtered": indices_of(dataset, _read(FieldReader(options, "inter"), source))}
+    return dataset, config
+
+
+def _as_atomic_files(options: Options, source: Source, scratch: Path) -> Values:
+    """RecBole reads only NAME.inter and its siblings. Whatever else the source is, is put so in `scratch`."""
+    name, stem, [first, *_] = options.dataset_name, source.stem, source.tables
+    is_atomic = all(isinstance(table, File) and _is_atomic(table, options) for table in source.tables)
+    is_atomic = is_atomic and not (source.columns or options.time_format)  # which RecBole does not know
+    if is_atomic and stem and stem.name == name and first.path.suffix == ".inter":
+        return {"data_path": str(stem.parent)}
+
+    scratch.mkdir(exist_ok=True)
+    if stem and stem.parent != scratch:
+        for path in stem.parent.iterdir():
+            suffix = ".inter" if is_atomic and source.files == [path] else path.name.removeprefix(stem.name)
+            if suffix.startswith(".") and suffix.rpartition(".")[2] in _kinds(options):
+                shutil.copyfile(path, scratch / f"{name}{suffix}")
+    if not is_atomic:
+        reader = FieldReader(options, "inter", options.splits_by_time)
+        rows = _read(reader, source)
+        for field in reader.ids:
+            ids = pd.Series(rows[field].unique().astype(object))
+            as_recbole_reads = pd.read_csv(StringIO(ids.to_csv()), dtype=str).iloc[:, 1]
+            if len(lost := ids[as_recbole_reads.isna()]):
+                raise RunError(
+                    f"{source.name} has the {field} {lost.iloc[0]!r}, which RecBole would drop as missing: "
+                    "use --protocol=paper or full"
+                )
+        headings = [f"{field}:{reader.types[field].value}" for field in rows]
+        with replacing(scratch / f"{name}.inter") as file:
+            rows.to_csv(file, sep="\t", header=headings, index=False, encoding=options.encoding)
+    return {"data_path": str(scratch)} | ({} if is_atomic else {"field_separator": "\t"})
+
+
+def _read(reader: FieldReader, source: Source) -> pd.DataFrame:
+    return pd.concat([reader.read(table, source.columns).sort_index() for table in source.tables])
+
+
+def _kinds(options: Options) -> list[str]:
+    return ["inter", "user", "item", "kg", "link", *(options.additional_feat_suffix or [])]
+
+
+def _is_atomic(file: File, options: Options) -> bool:
+    with explaining_faults(file.name):
+        headings = file.start.partition(b"\n")[0].strip().split(options.field_separator.encode())
+    return all(
+        f"{options.get(option)}:token".encode() in headings for option in ("USER_ID_FIELD", "ITEM_ID_FIELD")
+    )

@@ -1,0 +1,74 @@
+"""The train, validation and test rows of a run, and the ties in time that lie between them."""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from pandas.util import hash_array
+from recbole.data.dataset import Dataset
+from scipy.sparse import csr_array
+
+from recbole_sancf.pairs import fingerprint, ids_of, pair_matrix
+
+
+class Splits(NamedTuple):
+    train: Dataset
+    valid: Dataset
+    test: Dataset
+
+    def ids(self) -> dict[str, list[str]]:
+        return ids_of(self.train)
+
+    def counts(self) -> dict[str, int]:
+        sizes = {name: len(part) for name, part in self._asdict().items()}
+        tested = sum(self._other_pairs("cold test"), pair_matrix(self.test)).sum(axis=1) > 0
+        cold = int(np.count_nonzero(tested & self.is_cold()))
+        return {
+            "users": self.train.user_num - 1,
+            "items": self.train.item_num - 1,
+            **sizes,
+            "cold_users": cold,
+        }
+
+    def is_cold(self) -> np.ndarray:
+        """For each user, whether they have no training row."""
+        return np.bincount(self.train.inter_feat[self.train.uid_field], minlength=self.train.user_num) == 0
+
+    def known_pairs(self) -> csr_array:
+        """Every item that each user has, in any part or in a row that is no positive."""
+        others = self._other_pairs("filtered", "cold validation", "cold test")
+        return sum([*map(pair_matrix, self[1:]), *others], pair_matrix(self.train))
+
+    def given_negatives(self) -> csr_array | None:
+        return next(iter(self._other_pairs("negatives")), None)
+
+    def fingerprint(self) -> str:
+        return fingerprint(self.train, *map(pair_matrix, self[1:]), *self._other_pairs("negatives"))
+
+    def _other_pairs(self, *kinds: str) -> list[csr_array]:
+        others = getattr(self.train, "other_pairs", {})  # RecBole's own datasets have none
+        return [pair_matrix(self.train, others[kind]) for kind in kinds if kind in others]
+
+
+def drawn_order(moments: np.ndarray, users: pd.Series, items: pd.Series, seed: int) -> np.ndarray:
+    """Rows are in order of their moments. Those of one moment go by a hash of the seed and their ids."""
+    same = moments[1:] == moments[:-1]
+    order, tied = np.arange(len(moments)), np.flatnonzero(np.r_[same, False] | np.r_[False, same])
+    lots = hash_array(_hashed(users.iloc[tied], f"u{seed:015}") ^ _hashed(items.iloc[tied], f"i{seed:015}"))
+    order[tied] = tied[np.lexsort((lots, moments[tied]))]
+    return order
+
+
+def _hashed(ids: pd.Series, key: str) -> np.ndarray:
+    codes, names = pd.factorize(ids.array)
+    spellings = pd.Index(np.asarray(names, object), dtype=object).str.normalize("NFC")
+    return hash_array(spellings.to_numpy(), hash_key=key, categorize=False)[codes]
+
+
+def count_divided_users(parts: list[tuple[np.ndarray, np.ndarray]], by_user: bool) -> int:
+    """How many have a row in a tie that lies in two parts. A part is the users and moments of its rows."""
+    ties = [pd.Index(users << 32 | moments if by_user else moments) for users, moments in parts]
+    divided = np.concatenate([earlier[earlier.isin(later)] for earlier, later in combinations(ties, 2)])
+    affected = [users[own.isin(divided)] for (users, _), own in zip(parts, ties, strict=True)]
+    return len(np.unique(np.concatenate(affected)))

@@ -1,0 +1,115 @@
+"""The types of options, as pydantic checks them."""
+
+import codecs
+import math
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, Strict, WrapValidator
+from typing_extensions import TypedDict
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True, defer_build=True)
+
+
+def expecting(description: str, holds: Callable[[Any], object] = lambda _: True) -> WrapValidator:
+    """Replaces pydantic's message. The value stays as it was written, since a study hashes it."""
+
+    def validate(value: Any, handler: Callable[[Any], Any]) -> Any:
+        try:
+            if holds(handler(value)):
+                return value
+        except (ValueError, LookupError):
+            pass
+        raise ValueError(description)
+
+    return WrapValidator(validate)
+
+
+def whole(low: int, high: float = math.inf) -> WrapValidator:
+    bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+    return expecting(f"a whole number {bounds}", lambda number: low <= number <= high)
+
+
+def one_of(*names: str) -> WrapValidator:
+    """In any case."""
+    return expecting(f"one of {', '.join(names)}", lambda name: name.lower() in map(str.lower, names))
+
+
+def _for_both_phases(mode: Any) -> Any:
+    return mode if isinstance(mode, dict) else {"valid": mode, "test": mode}
+
+
+def _one_entry(choice: dict[str, Any]) -> dict[str, Any]:
+    if len(choice) != 1:
+        raise ValueError("a dict with one key")
+    return choice
+
+
+_BOUND = r"\s*[-+]?(?i:inf|(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)\s*"
+_INTERVAL = rf"\s*[\[(]{_BOUND},{_BOUND}[\])]\s*"
+_Finite = Annotated[float, Field(allow_inf_nan=False)]
+
+Switch = Annotated[bool, Strict(False), expecting("True or False")] | None
+Whole = Annotated[int, whole(0)]
+Count = Annotated[int, whole(1)]
+Size = Annotated[int, whole(1, 4096)]
+Seed = Annotated[int, whole(0, 2**32 - 1)]
+Number = Annotated[_Finite, expecting("a number")]
+NotNegative = Annotated[_Finite, Field(ge=0), expecting("a number of at least 0")]
+Positive = Annotated[_Finite, Field(gt=0), expecting("a number above 0")]
+Probability = Annotated[float, Field(ge=0, lt=1), expecting("a number from 0 up to, but not including, 1")]
+Encoding = Annotated[str, expecting("the name of an encoding, such as cp1252", codecs.lookup)]
+Intervals = Annotated[
+    str, Field(pattern=f"^{_INTERVAL}(;{_INTERVAL})*$"), expecting('a quoted interval such as "[5,inf)"')
+]
+Filter = Annotated[Intervals | list[str], expecting('a quoted interval such as "[5,inf)", or a list of ids')]
+Columns = Annotated[Literal["*"] | list[str], expecting("a list of columns, or *")]
+Threshold = Annotated[dict[str, Number], AfterValidator(_one_entry)]
+Shares = Annotated[
+    list[NotNegative], expecting("three shares such as [8, 1, 1]", lambda s: len(s) == 3 and s[0] and s[2])
+]
+Mode = Annotated[
+    str,
+    Field(pattern=r"^(full|labeled|(uni|pop)[1-9]\d*)$"),
+    expecting("full, labeled, uniN or popN, such as uni100"),
+]
+
+
+class _Closed(TypedDict):
+    __pydantic_config__ = ConfigDict(extra="forbid", strict=True)  # type: ignore[misc]
+
+
+class Split(_Closed, total=False):
+    LS: Literal["valid_and_test", "test_only"]
+    RS: Shares
+    TS: Shares
+
+
+class Modes(_Closed, total=False):
+    valid: Mode
+    test: Mode
+
+
+class EvalArgs(_Closed, total=False):
+    split: Annotated[Split, AfterValidator(_one_entry)]
+    order: Literal["RO", "TO"]
+    group_by: Literal["user", "none"] | None
+    mode: Annotated[Modes, BeforeValidator(_for_both_phases)]
+
+
+class Negatives(_Closed, total=False):
+    distribution: Literal["uniform", "popularity"] | None
+    sample_num: Count
+    alpha: NotNegative
+    dynamic: Switch
+    candidate_num: Whole
+
+
+class Clipping(_Closed, total=False):
+    max_norm: NotNegative
+    norm_type: Annotated[float, Field(gt=0), expecting("a number above 0, or inf")]
+
+
+NESTED_KEYS = [key for kind in (Split, Modes, EvalArgs, Negatives, Clipping) for key in kind.__annotations__]

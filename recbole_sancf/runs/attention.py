@@ -1,0 +1,92 @@
+"""What goes on between the layers of a trained SANCF or MLP: section 5 of the paper."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from recbole.data.dataset import Dataset
+from recbole.model.abstract_recommender import GeneralRecommender
+
+from recbole_sancf.data.columns import as_id
+from recbole_sancf.data.split import Splits
+from recbole_sancf.errors import RunError
+from recbole_sancf.files import StrPath
+from recbole_sancf.models.mlp import MLP
+
+_DEFAULT_PAIRS = 2
+_MOST_PAIRS = 24  # that one figure can show
+
+
+@dataclass(frozen=True)
+class Inspection:
+    title: str
+    attends: bool  # False for an MLP, whose matrices are computed in the same way, but feed no score
+    pairs: list[tuple[str, str]]
+    attention: np.ndarray  # (pairs, layers, layers); each row sums to 1
+    importance: np.ndarray  # (layers,): how many training pairs attend most to each
+    importance_by_epoch: np.ndarray | None  # (epochs, layers), if training recorded it
+    best_epoch: int
+
+    def save(self, output_dir: StrPath) -> list[Path]:
+        """Writes each figure as PNG and PDF, with its data as CSV."""
+        from recbole_sancf.reporting.attention_figures import save_inspection  # matplotlib is slow to import
+
+        if len(self.pairs) > _MOST_PAIRS:
+            raise RunError(f"a figure shows at most {_MOST_PAIRS} pairs, not {len(self.pairs)}")
+        return save_inspection(self, Path(output_dir).expanduser())
+
+
+def inspect(
+    model: GeneralRecommender,
+    splits: Splits,
+    checkpoint: dict[str, Any],
+    users: Sequence[str] | None,
+    items: Sequence[str] | None,
+) -> Inspection:
+    if not isinstance(model, MLP):
+        raise RunError(
+            f"inspect needs a run of SANCF or MLP, whose layers are equally wide, not {checkpoint['model']}"
+        )
+    train = splits.train
+    pairs = _chosen_pairs(splits.test, users, items)
+    ids = splits.ids()
+    recorded = [epoch.get("layer_importance") for epoch in checkpoint["progress"]["history"]]
+    return Inspection(
+        title=f"{checkpoint['model']} with {len(model.hidden.layers) + 1} layers on {train.dataset_name}",
+        attends=model.attends,
+        pairs=[(ids["users"][user], ids["items"][item]) for user, item in pairs],
+        attention=model.layer_attention(*torch.tensor(pairs).T).cpu().numpy(),
+        importance=np.array(model.layer_importance(train)),
+        importance_by_epoch=np.array(recorded) if all(recorded) else None,
+        best_epoch=checkpoint["epoch"],
+    )
+
+
+def _chosen_pairs(
+    test: Dataset, users: Sequence[str] | None, items: Sequence[str] | None
+) -> list[tuple[int, int]]:
+    held_out = pd.Series(*(test.inter_feat[field].numpy() for field in (test.iid_field, test.uid_field)))
+    first_items = held_out.groupby(level=0).first()
+    if users is None and items is None:
+        return list(first_items[:_DEFAULT_PAIRS].items())
+    if not users or (items is not None and len(items) != len(users)):
+        raise RunError("inspect needs one or more users, and with items, as many of those")
+    rows = _rows(test, test.uid_field, "user", users)
+    if items is not None:
+        return list(zip(rows, _rows(test, test.iid_field, "item", items), strict=True))
+    for user, row in zip(users, rows, strict=True):
+        if row not in first_items:
+            raise RunError(f"user {user!r} has no test item: choose one with items")
+    return [(row, first_items[row]) for row in rows]
+
+
+def _rows(dataset: Dataset, field: str, kind: str, names: Sequence[str]) -> list[int]:
+    known = {as_id(name): row for row, name in enumerate(dataset.field2id_token[field]) if row}
+    for name in names:
+        if as_id(name) not in known:
+            raise RunError(f"unknown {kind} {name!r}: not in this run's data, or dropped by its filters")
+    return [known[as_id(name)] for name in names]

@@ -1,0 +1,210 @@
+"""From what the user has written to the checked options of a run. No data is read."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from recbole.config import Config
+from recbole.evaluator import metric_types, metrics_dict
+from recbole.model.abstract_recommender import GeneralRecommender
+from recbole.utils import EvaluatorType, ModelType
+
+from recbole_sancf.bridge.config import to_config
+from recbole_sancf.bridge.registry import find_model, is_users_own, stored_name
+from recbole_sancf.errors import RunError, unknown
+from recbole_sancf.files import StrPath
+from recbole_sancf.folder import RunFolder
+from recbole_sancf.models.base import Recommender
+from recbole_sancf.options.parse import looked_up, merge
+from recbole_sancf.options.properties import (
+    UNLISTED_BY_RECBOLE,
+    model_defaults,
+    read_properties,
+    recbole_defaults,
+)
+from recbole_sancf.options.resolve import Resolver, Sources
+from recbole_sancf.options.schema import (
+    DataFiles,
+    MachineOptions,
+    ModelOptions,
+    Options,
+    Values,
+    WeightFiles,
+    keys_of,
+    names_a_file,
+)
+from recbole_sancf.protocols import PROTOCOLS, protocol_of
+from recbole_sancf.runs.idle import GENERAL_OPTIONS, idle_options
+
+# These name files outside a run's folder, which RecBole would unpickle. A checkpoint replaces what they hold.
+_SELF_CONTAINED = {
+    **dict.fromkeys(["use_pretrain", "save_dataset", "save_dataloaders"], False),
+    **dict.fromkeys([*keys_of(WeightFiles), "dataset_save_path", "dataloaders_save_path"]),
+    "train_method": "no_pretrain",
+}
+
+
+def configure(
+    flags: Mapping[str, Any], config_files: Iterable[StrPath | Values] = (), stored: Values | None = None
+) -> Options:
+    return configure_from(Sources(flags, config_files, stored or {}))
+
+
+def configure_from(sources: Sources, reads: Collection[str] | None = None) -> Options:
+    """`reads` are the keys that a user's own class was seen to look up. Without them it gets any option."""
+    named, dataset, protocol = map(sources.first, ("model", "dataset", "protocol"))
+    model = named if isinstance(named, type) else find_model(named)
+    if not (PROTOCOLS[protocol].runs_any_model or issubclass(model, GeneralRecommender)):
+        raise RunError(f"{model.__name__} is not a general recommender, so it needs --protocol=recbole")
+    if names_a_file(dataset) or Path(dataset).is_file():
+        dataset = str(Path(dataset).expanduser().absolute())
+
+    def defaults_under(name: str) -> Values:
+        stock = read_properties("run") | recbole_defaults(model, Path(dataset).name)
+        own = model_defaults(PROTOCOLS[name].model_class(model))
+        return merge(
+            stock,
+            PROTOCOLS[name].defaults(name, dataset)[0],
+            {} if sources.stored else _ncf_files(dataset),
+            own,
+        )
+
+    running = PROTOCOLS[protocol].model_class(model)
+    declared = running.options_class() if issubclass(running, Recommender) else ModelOptions
+    reads = reads if is_users_own(model) else UNLISTED_BY_RECBOLE.get(model.__name__, [])
+    values, origin = Resolver(sources, running, declared, defaults_under, reads).resolve(
+        PROTOCOLS[protocol].replaces_dicts
+    )
+    values |= {"model": stored_name(model), "dataset": dataset, "protocol": protocol} | _with_valid_metric(
+        values
+    )
+    for key in keys_of(DataFiles, WeightFiles) - {"dataset"} | {"data_path"}:
+        if values.get(key) and values[key] != sources.stored.get(key):
+            values[key] = str(Path(values[key]).expanduser().absolute())
+
+    options = Options(**values, model_class=model, origin=origin)
+    config = to_config(options)
+    options = options.replace(eval_args=config["eval_args"])  # RecBole fills in the keys that are left out
+    if issubclass(running, Recommender):
+        implied = running.parse_options(running.with_defaults(config)).implied()
+        options = options.replace(
+            **{k: v for k, v in implied.items() if k not in sources.written | sources.stored}
+        )
+    _check(options, config)
+    return _without_idle_flags(options, config, reads)
+
+
+def reopen(
+    folder: RunFolder,
+    flags: Mapping[str, Any],
+    config_files: Iterable[StrPath] = (),
+    may_change: Collection[str] = (),
+) -> Options:
+    """The options of a run that has a folder. Only those of the machine can change, and `may_change`."""
+    stored = folder.read_options()
+    if str(stored.get("gpu_id", "")).isdigit() and int(stored["gpu_id"]) >= torch.cuda.device_count():
+        stored["gpu_id"] = "0"  # the folder has moved to a machine with fewer GPUs
+    stored = {
+        key: value for key, value in stored.items() if key not in ("nproc", "world_size", "group_offset")
+    }
+    options = configure(flags, config_files, stored)
+    for key, value in options.values().items():
+        is_fixed = key not in {*keys_of(MachineOptions), *may_change}
+        if is_fixed and key in stored | options.origin.sources.written and value != stored.get(key):
+            raise RunError(
+                f"the run in {folder.path} has {key}={stored.get(key)}, which cannot change to {value}"
+            )
+    if {**options.eval_args, "mode": None} != {**stored["eval_args"], "mode": None}:
+        raise RunError(f"the run in {folder.path} has its split, so of eval_args only the mode can change")
+    return self_contained(options, folder) if folder.checkpoint_file.exists() else options
+
+
+def self_contained(options: Options, folder: RunFolder) -> Options:
+    changes = {key: value for key, value in _SELF_CONTAINED.items() if options.get(key)}
+    return options.replace(
+        **changes | ({"pre_model_path": str(folder.checkpoint_file)} if options.pre_model_path else {})
+    )
+
+
+def preset(model: str | type) -> Values:
+    """The options of `--preset=tuned`, as a `config_dict` for stock RecBole."""
+    model = model if isinstance(model, type) else find_model(model)
+    if not (values := model_defaults(model, "tuned")):
+        raise RunError(f"{model.__name__} has no preset that stock RecBole can run: SANCF and MLP have")
+    return values
+
+
+def _ncf_files(train: str) -> Values:
+    """The NCF paper's files belong together by their names."""
+    stem, marker, packing = train.rpartition(".train.rating")
+    test, negatives = (f"{stem}.test.{kind}{packing}" for kind in ("rating", "negative"))
+    return (
+        {"test_path": test, "negatives_path": negatives if Path(negatives).exists() else None}
+        if marker
+        else {}
+    )
+
+
+def _with_valid_metric(values: Values) -> Values:
+    """Reports the metric that chooses the epoch, where RecBole would fail for want of it after training."""
+    valid_metric, metrics, topk = values["valid_metric"], values["metrics"], values["topk"]
+    name, _, k = valid_metric.partition("@")
+    for metric in (*metrics, name):
+        if metric.lower() not in metrics_dict:
+            raise unknown("metric", metric, (known.__name__ for known in metrics_dict.values()))
+    kind = metric_types[name.lower()]
+    if kind != metric_types[metrics[0].lower()]:
+        raise RunError(f"valid_metric {valid_metric} does not go with {metrics[0]}: only one of them ranks")
+    if bool(k) != (
+        kind == EvaluatorType.RANKING and "rec.meanrank" not in metrics_dict[name.lower()].metric_need
+    ):
+        raise RunError(f"valid_metric must be {name if k else name + '@10'}, not {valid_metric!r}")
+    return {
+        "metrics": metrics if name.lower() in map(str.lower, metrics) else [*metrics, name],
+        "topk": [*topk, int(k)] if k and int(k) not in topk else topk,
+    }
+
+
+def _check(options: Options, config: Config) -> None:
+    """Refuses options that do not go together."""
+    negatives, clipping, device = config["train_neg_sample_args"], options.clip_grad_norm, options.device
+    intervals = options.val_interval or {}
+    if device.type == "cuda" and device.index >= (visible := torch.cuda.device_count()):
+        raise RunError(f"gpu_id must be below {visible}, the number of visible GPUs, not {device.index}")
+    if any(isinstance(intervals.get(field), list) for field in ("rating", "timestamp")):
+        raise RunError(
+            'val_interval.rating and val_interval.timestamp must be a quoted interval such as "[5,inf)"'
+        )
+    if negatives["dynamic"] and not negatives["candidate_num"]:
+        raise RunError("train_neg_sample_args.dynamic needs a candidate_num of at least 1")
+    if str(options.transform).endswith("_itemseq") and config["MODEL_TYPE"] != ModelType.SEQUENTIAL:
+        raise RunError(f"transform {options.transform} needs a sequential model")
+    if clipping and "max_norm" not in clipping:
+        raise RunError("clip_grad_norm needs a max_norm")
+    if clipping and options.learner.lower() == "sparse_adam":
+        raise RunError("clip_grad_norm needs dense gradients, so it does not go with sparse_adam")
+    if (options.valid_path or options.negatives_path) and not options.is_presplit:
+        raise RunError("valid_path and negatives_path belong to a given split, so they need test_path")
+    if options.benchmark_filename and (options.test_path or options.valid_path):
+        raise RunError("benchmark_filename already names the split, so it takes no test_path or valid_path")
+    if (needed := options.group_offset + options.nproc) > options.n_processes:
+        raise RunError(f"world_size must be at least group_offset + nproc, which is {needed}")
+    protocol_of(options).check(config)
+
+
+def _without_idle_flags(options: Options, config: Config, reads: Collection[str] | None) -> Options:
+    """Notes the idle options that the user has changed. As a flag, such an option is refused."""
+    origin, ignored, doubtful = options.origin, {}, []
+    for key, reason in sorted(idle_options(options, config).items()):
+        default = looked_up(origin.defaults, key)
+        if looked_up(origin.changed, key, default) == default:
+            continue
+        if key not in GENERAL_OPTIONS and "." not in key and (reads is None or key in reads):
+            doubtful += [key] * (reads is None)  # a user's own class may give it a meaning
+        elif key not in GENERAL_OPTIONS and looked_up(origin.flags, key, default) != default:
+            raise RunError(f"{key} would have no effect: {reason}")
+        else:
+            ignored[key] = reason
+    return options.replace(origin=replace(origin, ignored=ignored, undeclared=origin.undeclared + doubtful))

@@ -1,0 +1,36 @@
+"""A user's own class declares no options, so a trial shows which ones it reads."""
+
+from copy import deepcopy
+from difflib import get_close_matches
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from recbole.model.abstract_recommender import GeneralRecommender
+
+from recbole_sancf.bridge.config import recording, to_config
+from recbole_sancf.data.snapshot import Data
+from recbole_sancf.evaluation.scorer import Scorer, scoring
+from recbole_sancf.options.schema import Options
+from recbole_sancf.protocols import protocol_of
+from recbole_sancf.runs.log import without_recbole_warnings
+
+
+def keys_read(options: Options, data: Data) -> set[str]:
+    """Builds a model that is thrown away, and has it compute one loss and one user's scores."""
+    reads: set[str] = set()
+    with TemporaryDirectory() as scratch, without_recbole_warnings():
+        options = options.replace(checkpoint_dir=scratch, log_wandb=False)
+        try:
+            trainer = protocol_of(options).trainer(deepcopy(data), recording(to_config(options), reads))
+            model, first = trainer.model, np.ones(1, np.int64)
+            model.calculate_loss(next(iter(trainer.loaders.train)).to(options.device))
+            if isinstance(model, GeneralRecommender):
+                with scoring(
+                    scorer := Scorer(model, data.splits.train, options.device, options.eval_batch_size), 0
+                ):
+                    scorer.pairs(first, first), scorer.rows(first)
+        except Exception:  # the run itself will report it. Only a misspelling of what was read is certain
+            reads |= {
+                key for key in options.origin.undeclared if not get_close_matches(key, reads, cutoff=0.8)
+            }
+    return reads

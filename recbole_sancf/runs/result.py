@@ -1,0 +1,99 @@
+"""What a finished run reports."""
+
+import platform
+from importlib.metadata import version
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import torch
+from recbole.data.dataset import Dataset
+from recbole.evaluator import DataStruct
+from recbole.utils import ModelType
+
+from recbole_sancf.bridge.config import to_config
+from recbole_sancf.evaluation.metrics import per_user
+from recbole_sancf.folder import FORMAT_VERSION, RunFolder
+from recbole_sancf.ops import choose_backend
+from recbole_sancf.options.parse import dotted
+from recbole_sancf.options.properties import model_defaults
+from recbole_sancf.options.schema import MachineOptions, Options, Values, keys_of
+from recbole_sancf.pairs import fingerprint
+from recbole_sancf.protocols import protocol_of
+from recbole_sancf.training.trainer import ResumableTrainer
+from recbole_sancf.version import __version__
+
+
+def describe_preset(options: Options) -> str | None:
+    if not (name := options.get("preset")):
+        return None
+    preset, own = (
+        model_defaults(protocol_of(options).model_class(options.model_class), name),
+        dotted(options.values()),
+    )
+    changed = [key for key, value in dotted(preset).items() if own.get(key) != value]
+    return name + (f", except {', '.join(changed)}" if changed else "")
+
+
+def heading(options: Options) -> dict[str, Any]:
+    named = {"model": options.model_class.__name__, "dataset": options.dataset_name}
+    return named | {
+        "protocol": options.protocol,
+        "seed": options.seed,
+        "evaluation": protocol_of(options).describe(),
+    }
+
+
+def values_in_force(folder: RunFolder, model: torch.nn.Module) -> Values:
+    """The stored options, with those that the model has derived from the data in their place."""
+    values = folder.read_options() | getattr(model, "trainer_options", {})
+    return {key: value for key, value in values.items() if key not in keys_of(MachineOptions)}
+
+
+def count_parameters(model: torch.nn.Module) -> int:
+    return sum(parameter.numel() for parameter in model.parameters())
+
+
+def summary(trainer: ResumableTrainer, test_result: dict[str, float], test_seconds: float) -> dict[str, Any]:
+    options = trainer.options
+    return {
+        "format_version": FORMAT_VERSION,
+        **heading(options),
+        "preset": describe_preset(options),
+        "best_epoch": trainer.best_epoch,
+        "best_valid_score": trainer.best_valid_score if trainer.best_valid_result else None,
+        "valid_score_bigger": options.maximizes,
+        "best_valid_result": trainer.best_valid_result,
+        "test_result": test_result,
+        "counts": trainer.splits.counts(),
+        "fingerprint": trainer.splits.fingerprint(),
+        "train_fingerprint": fingerprint(trainer.splits.train),
+        "parameters": count_parameters(trainer.model),
+        "device": str(options.device),
+        "backend": choose_backend(options.backend).name,
+        "threads": torch.get_num_threads(),
+        "seconds": {"epochs": [epoch["seconds"] for epoch in trainer.history], "test": test_seconds},
+        "versions": {
+            "recbole-sancf": __version__,
+            "python": platform.python_version(),
+            **{name: version(name) for name in ("recbole", "torch", "numpy", "scipy", "pandas")},
+        },
+        "config": values_in_force(trainer.folder, trainer.model),
+        "history": [{key: epoch[key] for key in epoch if key != "seconds"} for epoch in trainer.history],
+    }
+
+
+def per_user_table(options: Options, test: Dataset, collected: DataStruct) -> pa.Table:
+    """A row for each ranked list, with the user's own ids. Several held-out items share one cell."""
+    config = to_config(options)
+    users, items = (test.inter_feat[field].numpy() for field in (test.uid_field, test.iid_field))
+    table = pd.DataFrame(
+        {"user_id": test.id2token(test.uid_field, users), "item_id": test.id2token(test.iid_field, items)},
+        index=users,
+    )
+    # Lists are ranked in the order of users, except that a sequential model ranks all items once per row.
+    if not (config["MODEL_TYPE"] == ModelType.SEQUENTIAL and config["eval_args"]["mode"]["test"] == "full"):
+        table = table.sort_index(kind="stable")
+        if not table.index.is_unique:
+            table = table.groupby(level=0).agg({"user_id": "first", "item_id": config["seq_separator"].join})
+    return pa.Table.from_pandas(table.assign(**per_user(config, collected)), preserve_index=False)

@@ -1,0 +1,88 @@
+"""A study reads each dataset once, and puts runs in one table only if they meet the same data."""
+
+import logging
+from collections.abc import Iterable
+from itertools import product
+from pathlib import Path
+
+import pandas as pd
+
+from recbole_sancf.data.snapshot import Data
+from recbole_sancf.errors import RunError
+from recbole_sancf.folder import save_tensors
+from recbole_sancf.options.parse import dotted
+from recbole_sancf.options.properties import data_keys
+from recbole_sancf.options.schema import Options, Values
+from recbole_sancf.protocols import protocol_of
+from recbole_sancf.runs.log import log_data
+from recbole_sancf.study.cache_key import short_hash
+
+logger = logging.getLogger(__name__)
+_CANDIDATES = ("protocol", "eval_args.split", "eval_args.order", "eval_args.mode.test", "eval_seed")
+
+
+class Datasets:
+    def __init__(self) -> None:
+        self._latest: dict[str, Data] = {}  # one at a time, to bound the memory
+        self._snapshots: dict[str, tuple[Path | None, Values]] = {}
+        self._logged: set[str] = set()
+
+    def load(self, name: str, options: Options, frame: pd.DataFrame | None) -> Data:
+        if (key := short_hash(name, protocol_of(options).data_key())) not in self._latest:
+            self._latest.clear()
+            self._latest[key] = protocol_of(options).load(frame)
+        return self._latest[key]
+
+    def snapshot(
+        self, name: str, options: Options, frame: pd.DataFrame | None, scratch: Path
+    ) -> tuple[Path | None, Values]:
+        """The file that runs copy as their `data.pth`, and the data's digest, fingerprint and counts.
+
+        Sequences and knowledge graphs have no such file: each run prepares its own.
+        """
+        protocol = protocol_of(options)
+        if (key := short_hash(name, protocol.data_key())) not in self._snapshots:
+            snapshot = (data := self.load(name, options, frame)).snapshot()
+            self._latest.clear()
+            if name not in self._logged:
+                self._logged.add(name)
+                logger.info(f"protocol  {protocol.describe()}")
+                log_data(options, data, protocol.about_dataset)
+            file = scratch / f"{short_hash(key, snapshot['fingerprint'])}.pth" if snapshot["packed"] else None
+            if file:
+                save_tensors(file, snapshot)
+            about = {"fingerprint": data.splits.fingerprint(), "counts": data.splits.counts()}
+            self._snapshots[key] = file, about | {"digest": snapshot["fingerprint"]}
+        return self._snapshots[key]
+
+
+def require_comparable(runs: Iterable[tuple[str, str, Values, Values]]) -> None:
+    """Each run is its table, its name, its options, and its data's `fingerprint` and `counts`."""
+    firsts: dict[str, tuple[str, Values, Values]] = {}
+    metrics: dict[str, set[tuple[str, int]]] = {}
+    for table, name, options, data in runs:
+        first_name, first_options, first_data = firsts.setdefault(table, (name, options, data))
+        a, b = (
+            dotted({key: own.get(key) for key in ["data_path", *data_keys()]})
+            for own in (first_options, options)
+        )
+        differences = _differences({key: a.get(key) for key in _CANDIDATES}, b)
+        if first_data["fingerprint"] != data["fingerprint"]:
+            differences = _differences(a, b) + _differences(first_data["counts"], data["counts"])
+            if not differences and first_options["seed"] != options["seed"] and a["eval_seed"] is None:
+                differences = [
+                    "split, which the seed changes under protocol recbole: use --seeds=1 or --protocol=full"
+                ]
+            differences = differences or ["the rows of their data (another fingerprint)"]
+        if differences:
+            raise RunError(
+                f"{first_name} and {name} cannot share a table. They differ in {'; '.join(differences)}"
+            )
+        reported = set(product(map(str.lower, options["metrics"]), options["topk"]))
+        metrics[table] = metrics.get(table, reported) & reported
+        if not metrics[table]:
+            raise RunError(f"{name} has no metrics and topk in common with the other rows")
+
+
+def _differences(a: Values, b: Values) -> list[str]:
+    return [f"{key} ({value} against {b.get(key)})" for key, value in a.items() if value != b.get(key)]

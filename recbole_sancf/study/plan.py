@@ -1,0 +1,144 @@
+"""The rows of a study: each model, at each of its settings, on each dataset."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from recbole_sancf.bridge.config import to_config
+from recbole_sancf.bridge.registry import is_users_own
+from recbole_sancf.errors import RunError
+from recbole_sancf.files import StrPath
+from recbole_sancf.options.parse import config_paths, dotted, parse
+from recbole_sancf.options.resolve import Sources
+from recbole_sancf.options.schema import FRAME, Options, Values
+from recbole_sancf.reporting.records import label
+from recbole_sancf.runs.configure import configure_from
+from recbole_sancf.runs.idle import GENERAL_OPTIONS, idle_options
+from recbole_sancf.runs.own_options import keys_read
+from recbole_sancf.study.datasets import Datasets
+from recbole_sancf.study.request import Request
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    series: str  # the name of the model in the table
+    dataset: str
+    own: Values  # the model must use each of these
+    shared: list[StrPath | Values]  # config files and flags, which may be meant for other models
+    frame: pd.DataFrame | None
+    space: Any
+    varied: Values = field(default_factory=dict)
+    reads: set[str] | None = None  # the keys that a user's own class looks up, once that is known
+
+    @property
+    def name(self) -> str:
+        return label(self.series, self.varied)
+
+    @cached_property
+    def options(self) -> Options:
+        return self.at({})
+
+    def at(self, point: Values) -> Options:
+        """At a point of a search, some of whose options may be idle under the others."""
+        try:
+            return configure_from(Sources(self.own | self.varied, [*self.shared, point], {}), self.reads)
+        except RunError as error:
+            raise RunError(f"{self.name}: {error}" if self.name else str(error)) from error
+
+    def tried(self, point: Values, datasets: Datasets) -> "Row":
+        """With the keys that its class reads at this point, if any of them is in doubt."""
+        options = self.at(point) if point and is_users_own(self.options.model_class) else self.options
+        if not options.origin.undeclared:
+            return self
+        return replace(self, reads=keys_read(options, datasets.load(self.dataset, options, self.frame)))
+
+    def usable(self, choices: dict[str, list[Any]], datasets: Datasets) -> list[str]:
+        """The options that have an effect, as the row stands or with another of the choices."""
+        row = self.tried({key: values[0] for key, values in choices.items()}, datasets)
+
+        def has_effect(key: str, others: Values) -> bool:
+            options, name = row.at(others | {key: choices[key][0]}), key.partition(".")[0]
+            idle = idle_options(options, to_config(options)).keys() - (row.reads or set()) - {"enable_scaler"}
+            return not {key, name} & {*options.origin.unused, *idle}
+
+        points = [{}, *({key: value} for key, values in choices.items() for value in values)]
+        return [key for key in choices if any(has_effect(key, point) for point in points if key not in point)]
+
+    def fixes(self, key: str) -> bool:
+        """Whether the study sets an option. A config file only gives a value to start from."""
+        layers = [self.own, self.varied, *(layer for layer in self.shared if isinstance(layer, dict))]
+        return any(f"{key}.".startswith(f"{given}.") for layer in layers for given in dotted(layer))
+
+
+def plan_rows(request: Request, datasets: Datasets) -> list[Row]:
+    """Checks every option of every row, so that a mistake costs no training."""
+    shared = [dict(layer) for layer in request.shared]
+    to_vary = {key: values for layer in shared for key, values in _take_vary(layer).items()}
+    space = [None, *(layer.pop("space") for layer in shared if "space" in layer)][-1]
+    rows: list[Row] = []
+    for (dataset, of_dataset), (model, of_model) in product(
+        _short_names(request.datasets).items() or [("", {})], request.models.items() or [("", {})]
+    ):
+        of_dataset, own = dict(of_dataset), dict(of_model)
+        frame = of_dataset["dataset"] if isinstance(of_dataset.get("dataset"), pd.DataFrame) else None
+        of_dataset |= {} if frame is None else {"dataset": FRAME}
+        files = [config_paths(values.pop("config_files", None)) for values in (of_dataset, own)]
+        layers = [*request.config_files, *files[0], *files[1], *shared, of_dataset]
+        own_vary, own_space = _take_vary(own), own.pop("space", space)
+        row = Row(model, dataset, own, layers, frame, own_space)
+        row = replace(
+            row, series=model or row.options.model_class.__name__, dataset=dataset or row.options.dataset_name
+        )
+        usable = row.usable({key: to_vary[key] for key in to_vary if key not in dotted(own)}, datasets)
+        choices = {key: to_vary[key] for key in usable} | own_vary
+        for values in product(*choices.values()):
+            variant = replace(row, varied=dict(zip(choices, values, strict=True)))
+            rows.append(
+                variant if own_space else variant.tried({}, datasets)
+            )  # a search may change what it reads
+    _refuse_idle_flags(rows, shared, to_vary)
+    if any(row.options.n_processes > 1 for row in rows):
+        raise RunError(
+            "a study shares the cores out between its runs: use --workers and --threads, not nproc"
+        )
+    if len({(row.dataset, row.name) for row in rows}) < len(rows):
+        raise RunError("two rows of the table would have the same name")
+    return rows
+
+
+def _refuse_idle_flags(rows: list[Row], shared: list[Values], to_vary: Values) -> None:
+    """`shared` are the study file and the flags."""
+    for key in to_vary:
+        if not any(key in row.varied for row in rows):
+            raise RunError(f"no model of this study can vary {key!r}")
+    # A study file's time_ties falls away where a flag changes the protocol.
+    for name in {key.partition(".")[0] for key in [*(shared[0].keys() - {"time_ties"}), *shared[1]]}:
+        if all(name in row.options.origin.unused for row in rows):
+            raise RunError(f"no model of this study uses option {name!r}")
+    for key, reason in rows[0].options.origin.ignored.items():
+        is_flag = any(f"{given}.".startswith(f"{key}.") for layer in shared for given in dotted(layer))
+        is_idle = all(key in row.options.origin.ignored and not row.space for row in rows)
+        if is_flag and is_idle and key not in GENERAL_OPTIONS:
+            raise RunError(f"{key} would have no effect: {reason}")
+
+
+def _short_names(datasets: dict[str, Values]) -> dict[str, Values]:
+    """A file is called by its name, where that is enough."""
+    short = {Path(name).name if str(own["dataset"]) == name else name: own for name, own in datasets.items()}
+    return short if len(short) == len(datasets) and "" not in short else datasets
+
+
+def _take_vary(options: Values) -> dict[str, list[Any]]:
+    given = {key: options.pop(key) for key in list(options) if key.partition(".")[0] == "vary"}
+    if "vary" in given:
+        given["vary"] = parse("vary", given["vary"], Any)
+    to_vary = {
+        key.partition(".")[2]: parse("vary", values, list | None) for key, values in dotted(given).items()
+    }
+    if not all(key and values for key, values in to_vary.items()):
+        raise RunError("vary needs an option and its values, as in --vary.n_layers=3,12")
+    return to_vary

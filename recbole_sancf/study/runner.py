@@ -1,0 +1,187 @@
+"""Carries a study out: any searches, then a run for each row and seed, and then any second ranking."""
+
+import logging
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+from recbole_sancf.errors import RunError, needing
+from recbole_sancf.files import slug
+from recbole_sancf.folder import RunFolder
+from recbole_sancf.migrations import FILE_ORDER, holds_early_runs
+from recbole_sancf.options import types
+from recbole_sancf.options.parse import parse
+from recbole_sancf.options.properties import read_properties
+from recbole_sancf.options.schema import Options, Values
+from recbole_sancf.reporting.records import RunRecord, ranks_fully
+from recbole_sancf.runs.log import run_log
+from recbole_sancf.study.cache_key import cache_key, keyed_folder, short_hash
+from recbole_sancf.study.datasets import Datasets, require_comparable
+from recbole_sancf.study.executor import Executor, executor_for
+from recbole_sancf.study.plan import Row
+from recbole_sancf.study.request import Settings
+from recbole_sancf.study.spec import RunSpec, rank_again, train_and_test
+from recbole_sancf.study.store import StudyFolder
+
+if TYPE_CHECKING:
+    from recbole_sancf.study.search import Search
+
+logger = logging.getLogger(__name__)
+
+
+def place_study(settings: Settings, rows: list[Row], kind: str) -> tuple[StudyFolder, list[Row]]:
+    """The folder, and the rows as they continue what it holds. Work of release 0.1.0 keeps its split."""
+
+    def folder_for(rows: list[Row]) -> StudyFolder:
+        # Without output_dir, the same command must still find its folder again.
+        name = short_hash([(row.name, row.options.dataset, cache_key(row.options)) for row in rows])
+        return StudyFolder(
+            Path(settings.output_dir or Path(rows[0].options.checkpoint_dir, f"{kind}-{name}"))
+        )
+
+    sources = {row: row.options.origin.sources for row in rows if row.options.time_ties == "random"}
+    if sources and not any("time_ties" in own.written for own in sources.values()):
+        as_before = [
+            replace(row, shared=[*row.shared, FILE_ORDER]) if row in sources else row for row in rows
+        ]
+        is_migrated = any(row.options.origin.sources.has_migrated_file for row in rows)
+        if is_migrated or holds_early_runs(folder_for(as_before).path):
+            rows = as_before
+    return folder_for(rows), rows
+
+
+@contextmanager
+def working_in(folder: StudyFolder, all_options: list[Options], outputs: Iterable[str]) -> Iterator[None]:
+    with folder.opened(outputs), run_log(folder.path / "study.log", all_options[0].state):
+        logger.info(f"folder    {folder.given}")
+        if any(options.time_ties == "file" for options in all_options):
+            logger.info(
+                "ties      in the order of the file (time_ties=file, as in all work of release 0.1.0)"
+            )
+        for remark in dict.fromkeys(remark for options in all_options for remark in options.origin.remarks()):
+            logger.warning(remark)
+        yield
+
+
+def run_study(
+    rows: list[Row], settings: Settings, folder: StudyFolder, datasets: Datasets
+) -> list[RunRecord]:
+    seeded = [
+        (row, row.options.replace(seed=seed)) for row in rows for seed in _seeds(settings, row.options.seed)
+    ]
+    require_comparable(
+        (
+            row.dataset,
+            f"{row.name} with seed {own.seed}",
+            own.values(),
+            datasets.snapshot(row.dataset, own, row.frame, folder.scratch)[1],
+        )
+        for row, own in seeded
+    )
+    searches: dict[Row, Search] = {}
+    if is_tuned := settings.trials or settings.minutes or any(row.space for row in rows):
+        with needing("optuna"):
+            from recbole_sancf.study.search import plan_searches, run_searches
+        searches = plan_searches(rows, settings, folder, datasets)
+    distinct = list(dict.fromkeys(searches.values()))
+    n_jobs = max(len(seeded), int(sum(min(search.budget, 10**6) for search in distinct)))
+    remaining = len(seeded) * (2 if settings.both_rankings else 1) + sum(own.remaining() for own in distinct)
+    records = [RunRecord(row.series, row.varied, row.dataset, own.seed, None) for row, own in seeded]
+
+    with executor_for(settings, rows[0].options, n_jobs, remaining) as executor:
+        if searches:
+            if not folder.read()[0]:  # an earlier table stands until the searches are done
+                folder.write(records, settings)
+            run_searches(distinct, executor)
+        outcomes = {row: _outcome_of(searches.get(row)) if is_tuned else {} for row in rows}
+        tuned = {
+            row: row.at(outcomes[row]["tuned"]) if outcomes[row].get("tuned") else row.options for row in rows
+        }
+        plan: list[tuple[RunRecord, RunSpec]] = []
+        for (row, own), record in zip(seeded, records, strict=True):
+            options = tuned[row].replace(seed=own.seed)
+            data_file, data = datasets.snapshot(row.dataset, own, row.frame, folder.scratch)
+            stem = folder.runs / slug(row.dataset) / f"{slug(options.model_class.__name__)}-seed{own.seed}"
+            path = keyed_folder(stem, options, data["digest"])
+            record = replace(record, folder=None if "error" in outcomes[row] else path, **outcomes[row])
+            plan.append(
+                (record, RunSpec.of(options, record.title, train_and_test, path, folder.scratch, data_file))
+            )
+        folder.write([record for record, _ in plan], settings)
+        records = _train(plan, executor)
+        classes = {record.name: spec.model for record, spec in plan}
+        return rank_both_ways(records, classes, folder, executor) if settings.both_rankings else records
+
+
+def rank_both_ways(
+    records: list[RunRecord], classes: dict[str, str | type], folder: StudyFolder, executor: Executor
+) -> list[RunRecord]:
+    """Tests finished runs once more: against all items if they met a sample, and the other way round."""
+    specs = {}
+    for record in records:
+        if record.folder and (target := folder.ranking_file(record)) and not target.exists():
+            stored = RunFolder(record.folder).read_options()
+            protocol, items = ("paper", "a sample") if ranks_fully(stored) else ("full", "all items")
+            task = partial(
+                rank_again, read_properties("protocol", protocol)["eval_args"]["mode"]["test"], target
+            )
+            title, model = (
+                f"{record.title}, ranked against {items}",
+                classes.get(record.name, stored["model"]),
+            )
+            specs[target] = RunSpec(title, task, record.folder, folder.scratch, model, stored)
+    executor.skip(len(records) - len(specs))
+    return _with_errors(
+        records, {spec.folder: error for spec, _, error in executor.run(iter(specs.values()))}
+    )
+
+
+def _seeds(settings: Settings, first: int) -> list[int]:
+    if isinstance(settings.seeds, list):
+        return settings.seeds
+    return [parse("seed", first + step, types.Seed) for step in range(settings.seeds)]
+
+
+def _outcome_of(search: "Search | None") -> Values:
+    """As fields of a record."""
+    if not search:
+        return {"trials": 0}
+    try:
+        search.write(search.path)
+        return {"trials": len(search.trials()), "tuned": search.best_options()}
+    except RunError as failure:
+        return {"trials": len(search.trials()), "error": str(failure)}
+
+
+def _train(plan: list[tuple[RunRecord, RunSpec]], executor: Executor) -> list[RunRecord]:
+    """One seed of every row comes first, and then the longest runs, so that none is left for last."""
+    pending = {
+        spec.folder: (record, spec) for record, spec in plan if record.folder and not record.is_finished
+    }
+    row_of = {folder: (record.dataset, record.name) for folder, (record, _) in pending.items()}
+    seconds: dict[tuple[str, str], float] = {}  # of a row's latest run
+    starts, errors = {}, {}
+
+    def by_urgency() -> Iterator[RunSpec]:
+        while pending:
+            folder = max(pending, key=lambda own: (row_of[own] not in seconds, seconds.get(row_of[own], 0)))
+            seconds.setdefault(row_of[folder], math.inf)
+            starts[folder] = perf_counter()
+            yield pending.pop(folder)[1]
+
+    if finished := sum(record.is_finished for record, _ in plan):
+        logger.info(f"resumed   {finished} of {len(plan)} runs are finished")
+    executor.skip(len(plan) - len(pending))
+    for spec, _, error in executor.run(by_urgency()):
+        errors[spec.folder] = error
+        seconds[row_of[spec.folder]] = perf_counter() - starts[spec.folder]
+    return _with_errors([record for record, _ in plan], errors)
+
+
+def _with_errors(records: list[RunRecord], errors: dict[Path, str | None]) -> list[RunRecord]:
+    return [replace(run, error=errors[run.folder]) if run.folder in errors else run for run in records]

@@ -1,0 +1,97 @@
+"""A planned run, as it is sent to a worker process, and the tasks that are done with one."""
+
+import json
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from recbole_sancf.errors import RunError
+from recbole_sancf.evaluation.metrics import describe
+from recbole_sancf.files import replacing, write_text
+from recbole_sancf.folder import RunFolder
+from recbole_sancf.options.schema import Options, Values
+from recbole_sancf.runs.configure import configure, reopen
+from recbole_sancf.runs.run import Run
+from recbole_sancf.runs.train import finish, resumed
+from recbole_sancf.study.cache_key import short_hash
+from recbole_sancf.training.trainer import ResumableTrainer
+
+Task = Callable[["RunSpec", str], Any]  # also takes a GPU's number, or "". The log shows its result
+
+
+@dataclass(frozen=True, eq=False)
+class RunSpec:
+    """It holds its options as resolved, so a worker needs none of the user's files."""
+
+    title: str
+    task: Task
+    folder: Path
+    scratch: Path
+    model: str | type
+    values: Values
+    data_file: Path | None = None
+
+    @classmethod
+    def of(
+        cls, options: Options, title: str, task: Task, folder: Path, scratch: Path, data: Path | None
+    ) -> "RunSpec":
+        return cls(
+            title, task, folder, scratch, options.origin.sources.first("model"), options.values(), data
+        )
+
+    def __call__(self, gpu: str) -> Any:
+        return self.task(self, gpu)
+
+    @property
+    def status(self) -> str:
+        with suppress(OSError):
+            return f"{self.title} epoch {self._beside('epoch').read_text()}"
+        return self.title
+
+    def _beside(self, suffix: str) -> Path:
+        return self.scratch / f"{short_hash(self.folder)}.{suffix}"
+
+    @contextmanager
+    def trainer(self, gpu: str) -> Iterator[ResumableTrainer]:
+        if not self.scratch.is_dir():
+            raise RunError(f"this worker cannot see {self.scratch.parent}: the study folder must be shared")
+        folder, error_file = RunFolder(self.folder), self.folder / "error.txt"
+        flags = {"model": self.model, "gpu_id": gpu, "backend": self.values["backend"]}
+        with filelock.FileLock(
+            self._beside("lock")
+        ):  # a worker that was given up for dead may still be at it
+            error_file.unlink(missing_ok=True)
+            is_new = not folder.config_file.exists()
+            options = configure(flags, stored=self.values) if is_new else reopen(folder, flags)
+            try:
+                with folder.created(options.values()) if is_new else folder.locked():
+                    if self.data_file and not folder.data_file.exists():
+                        with replacing(folder.data_file) as file:
+                            file.write(self.data_file.read_bytes())
+                    with resumed(options.replace(state="critical", show_progress=False), folder) as trainer:
+                        trainer.after_epoch = lambda epoch: self._beside("epoch").write_text(str(epoch))
+                        yield trainer
+            except Exception:
+                self.folder.mkdir(parents=True, exist_ok=True)
+                write_text(error_file, traceback.format_exc())
+                raise
+
+
+def train_and_test(spec: RunSpec, gpu: str) -> str:
+    with spec.trainer(gpu) as trainer:
+        if not trainer.folder.result_file.exists():
+            finish(trainer)
+        return describe(trainer.folder.read_result()["test_result"])
+
+
+def rank_again(mode: str, target: Path, spec: RunSpec, gpu: str) -> str:
+    """Writes `target`, and beside it the metrics of each user."""
+    run = Run(spec.folder, {"model": spec.model, "gpu_id": gpu, "show_progress": False})
+    result = run.evaluate(output=target.with_suffix(".csv"), **{"eval_args.mode": mode})
+    write_text(target, json.dumps(result, indent=2))
+    return describe(result["test_result"])

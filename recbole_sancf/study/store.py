@@ -1,0 +1,90 @@
+"""The files of one study."""
+
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from recbole_sancf.errors import RunError
+from recbole_sancf.files import take_lock, write_text
+from recbole_sancf.folder import FORMAT_VERSION, RunFolder, check_format, read_json
+from recbole_sancf.reporting.records import RunRecord
+from recbole_sancf.study.cache_key import short_hash
+from recbole_sancf.study.request import Settings
+
+
+class StudyFolder:
+    def __init__(self, path: Path) -> None:
+        self.given, self.path = path, path.expanduser().absolute()
+        self.index_file = self.path / "study.json"
+        self.runs = self.path / "runs"
+        self.searches = self.path / "searches"
+        self.scratch = self.path / ".scratch"
+
+    @contextmanager
+    def opened(self, outputs: Iterable[str]) -> Iterator[None]:
+        """`outputs` will be overwritten, so any that exist must be a study's own."""
+        names = {*outputs, self.scratch.name}
+        for name in sorted(names - set(self._index()["own"])):
+            if (self.path / name).exists():
+                raise RunError(f"{self.given} holds {name}, which no study wrote: choose another output_dir")
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = take_lock(self.path / ".study.lock", f"{self.given} is in use by another study")
+        try:
+            self._update(own=sorted({*self._index()["own"], *names}))
+            self.scratch.mkdir(exist_ok=True)
+            yield
+            shutil.rmtree(self.scratch, ignore_errors=True)  # after an interruption, a cluster may need it
+        except KeyboardInterrupt as interruption:
+            interruption.add_note("the same command continues the study")
+            raise
+        finally:
+            with suppress(OSError, RunError):
+                self._update(own=[name for name in self._index()["own"] if (self.path / name).exists()])
+            with suppress(OSError):
+                Path(lock.lock_file).unlink()
+            lock.release()
+
+    def write(self, records: list[RunRecord], settings: Settings) -> None:
+        """Runs inside the folder are named relative to it, so that it can move."""
+        stored = [field.name for field in fields(RunRecord) if field.repr]
+        runs = [
+            {key: getattr(run, key) for key in stored} | {"folder": run.folder_from(self.path)}
+            for run in records
+        ]
+        self._update(settings=settings.model_dump(include={"reference", "both_rankings"}), runs=runs)
+
+    def read(self) -> tuple[list[RunRecord], dict[str, Any]]:
+        index = self._index()
+        records = [RunRecord(**run) for run in index["runs"]]
+        return [replace(run, folder=run.folder and self.path / run.folder) for run in records], index[
+            "settings"
+        ]
+
+    def ranking_file(self, record: RunRecord) -> Path | None:
+        """Of a run's other ranking. It lies here, since the run's own folder may be anywhere."""
+        if not record.folder or not record.is_finished:
+            return None
+        return self.path / "rankings" / f"{short_hash(RunFolder(record.folder).read_result())}.json"
+
+    def keep_figures(self, paths: list[Path]) -> None:
+        """Removes those of an earlier table, which would mislead."""
+        names = [path.name for path in paths]
+        for stale in set(self._index()["figures"]) - set(names):
+            (self.path / "figures" / Path(stale).name).unlink(missing_ok=True)
+        self._update(figures=names)
+
+    def _index(self) -> dict[str, Any]:
+        empty = {"format_version": FORMAT_VERSION, "own": [], "figures": [], "settings": {}, "runs": []}
+        index = read_json(self.index_file) if self.index_file.exists() else empty
+        if isinstance(index, dict):
+            check_format(self.index_file, index.get("format_version", FORMAT_VERSION))
+        if not isinstance(index, dict) or index.keys() != empty.keys():
+            raise RunError(f"{self.index_file} is damaged, or is not the index of a study")
+        return index
+
+    def _update(self, **changes: Any) -> None:
+        write_text(self.index_file, json.dumps(self._index() | changes, indent=1))

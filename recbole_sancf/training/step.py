@@ -1,0 +1,83 @@
+"""One step of training, and the loop over the batches of an epoch. The mathematics is RecBole's."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import torch
+from recbole.trainer import Trainer
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from recbole_sancf.models.base import Batch
+from recbole_sancf.ops import REFERENCE, choose_backend
+from recbole_sancf.ops.sparse import DenseFromRows, LazyAdam
+from recbole_sancf.training.distributed import ProcessGroup
+
+_STEPS_BETWEEN_CHECKS = 100  # reading the loss makes a GPU wait
+_LARGE_TABLE = 2**19  # numbers
+
+
+class StepTrainer(Trainer):
+    group: ProcessGroup | None = None
+
+    def train_step(self, batch: Any, loss_of: Callable[..., Any], gradients: DenseFromRows) -> Tensor:
+        """Returns the parts of the loss. It never waits for the device, so a CUDA graph can record it."""
+        batch, share = self.group.shard(batch) if self.group else (batch, 1.0)
+        with torch.autocast(self.device.type, self.precision, enabled=bool(self.enable_amp)):
+            losses = loss_of(batch)
+        parts: Any = losses if isinstance(losses, tuple) else (losses,)
+        self.optimizer.zero_grad()
+        self.scaler.scale(sum(parts[1:], parts[0])).backward()
+        values = torch.stack([part.detach().to(self.device).reshape(()) for part in parts])
+        if self.group:
+            self.group.all_reduce(self.model, values, share)
+        with gradients.made_dense():
+            if self.clip_grad_norm:
+                self.scaler.unscale_(self.optimizer)
+                nn.utils.clip_grad_norm_(self.model.parameters(), **self.clip_grad_norm)
+            self.scaler.step(self.optimizer)
+        self.scaler.update()
+        return values
+
+    def _train_epoch(
+        self, train_data: Any, epoch_idx: int, loss_func: Any = None, show_progress: bool = False
+    ) -> float | tuple[float, ...]:
+        self.model.train()
+        # A deep network's gradients vanish in float16 unless they are scaled, so that is for old cards only.
+        is_half = self.enable_amp and self.device.type == "cuda" and not torch.cuda.is_bf16_supported(False)
+        self.precision = torch.float16 if is_half else torch.bfloat16
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=bool(self.enable_scaler or is_half))
+        totals = torch.zeros((), dtype=torch.float64, device=self.device)
+        with self.group.on_own_cores() if self.group else nullcontext(), self._sparse_tables() as gradients:
+            for step, batch in enumerate(
+                tqdm(train_data, "training", leave=False, disable=not show_progress)
+            ):
+                on_device = batch if isinstance(batch, Batch) else batch.to(self.device)
+                totals = totals + self.train_step(
+                    on_device, loss_func or self.model.calculate_loss, gradients
+                )
+                if step % _STEPS_BETWEEN_CHECKS == 0:
+                    self._check_nan(totals.sum())
+        self._check_nan(totals.sum())
+        return tuple(totals.tolist()) if len(totals) > 1 else totals.item()
+
+    @contextmanager
+    def _sparse_tables(self) -> Iterator[DenseFromRows]:
+        """Has embeddings report only the rows of a batch, which saves allocating a dense gradient."""
+        is_lazy = isinstance(self.optimizer, LazyAdam)
+        is_fast = self.device.type == "cpu" and choose_backend(self.config["backend"]) is not REFERENCE
+        tables = [
+            module
+            for module in self.model.modules()
+            if isinstance(module, nn.Embedding) and not module.sparse
+        ]
+        tables = [table for table in tables if is_lazy or (is_fast and table.weight.numel() >= _LARGE_TABLE)]
+        for table in tables:
+            table.sparse = True
+        try:
+            yield DenseFromRows([] if is_lazy else tables)
+        finally:
+            self.model.zero_grad()
+            for table in tables:
+                table.sparse = False
