@@ -13,9 +13,13 @@ from typing import Any
 from recbole.model.abstract_recommender import AbstractRecommender
 from tabulate import tabulate
 
-from recbole_sancf import RunError, compare, load, train, tune
 from recbole_sancf.data.read import explaining_faults
+from recbole_sancf.errors import RunError
 from recbole_sancf.options.parse import parse
+from recbole_sancf.runs.run import load
+from recbole_sancf.runs.train import train
+from recbole_sancf.study.compare import compare
+from recbole_sancf.study.tune import tune
 from recbole_sancf.writing import write_csv
 
 _MARKER = ".py:"

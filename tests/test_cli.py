@@ -141,3 +141,11 @@ def test_a_run_leaves_logging_as_it_found_it(train):
 def test_help(capsys):
     assert main(["--help"]) == 0
     assert "--protocol" in capsys.readouterr().out
+
+
+def test_help_loads_no_library():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", SCRIPT, "--help"], capture_output=True, text=True
+    )
+    assert "--protocol" in done.stdout
+    assert not any(name in done.stderr for name in ("torch", "numpy", "pandas"))

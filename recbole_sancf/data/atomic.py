@@ -10,10 +10,10 @@ from recbole.data import create_dataset
 from recbole.data.dataset import Dataset
 
 from recbole_sancf.bridge.config import overlaid, to_config
+from recbole_sancf.data.catalog import Source
 from recbole_sancf.data.fields import FieldReader
 from recbole_sancf.data.files import File
 from recbole_sancf.data.read import explaining_faults
-from recbole_sancf.data.sources import Source
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import replacing
 from recbole_sancf.options.schema import Options, Values

@@ -13,10 +13,10 @@ from recbole.utils import FeatureSource, FeatureType
 
 from recbole_sancf.bridge.config import to_config
 from recbole_sancf.bridge.repairs import FeatureFrame
+from recbole_sancf.data.catalog import Source
 from recbole_sancf.data.fields import FieldReader, Interactions, joined
 from recbole_sancf.data.files import File
 from recbole_sancf.data.publishers import check_yelp_edition
-from recbole_sancf.data.sources import Source
 from recbole_sancf.data.split import count_divided_users, drawn_order
 from recbole_sancf.errors import RunError
 from recbole_sancf.options.schema import Options

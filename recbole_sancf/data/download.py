@@ -37,24 +37,26 @@ def download(url: str, folder: Path, publisher: Publisher, progress: bool) -> No
             received.parent.mkdir()
             _fetch(url, received, progress)
             if publisher.is_own_zip(received):
-                _check_sums(received)
-                folder.mkdir(exist_ok=True)
-                _place(received, folder / f"{publisher.file.removesuffix('.zip')}.zip")
+                with ZipFile(received) as zipped:
+                    check_unpacked_size("it", sum(entry.file_size for entry in zipped.infolist()))
+                    if damaged := zipped.testzip():
+                        raise RunError(f"its {damaged} is damaged")
+                places = {received: folder / f"{publisher.file.removesuffix('.zip')}.zip"}
             elif is_zip(received):
                 unpack(received, "it", Path(scratch, folder.name))
-                for path in Path(scratch).glob("*.inter"):
-                    _check_start(path, b":token")
-                folder.mkdir(exist_ok=True)
-                unpacked = filter(Path.is_file, Path(scratch).iterdir())
                 # The interactions mark a dataset as present, so they move last.
-                for path in sorted(unpacked, key=lambda path: path.suffix == ".inter"):
-                    _place(path, folder / path.name)
+                files = sorted(Path(scratch).glob("*.*"), key=lambda path: path.suffix == ".inter")
+                _check_text(files[-1], b":token")
+                places = {path: folder / path.name for path in files}
             elif publisher.file.endswith(".gz") and File(received, "it", None).gzipped:
-                _check_start(received, b'{"')
-                _read_through(received)
-                _place(received, folder.parent / publisher.file)
+                _check_text(received, b'{"')
+                places = {received: folder.parent / publisher.file}
             else:
                 raise RunError(_UNEXPECTED)
+            for path, target in places.items():
+                if not target.exists():  # the user's own, or from a run that downloaded at the same time
+                    target.parent.mkdir(exist_ok=True)
+                    path.replace(target)
     except (OSError, ValueError, HTTPException, EOFError, zlib.error, BadZipFile) as error:
         raise RunError(f"cannot download {url} ({getattr(error, 'reason', None) or error})") from error
 
@@ -71,27 +73,11 @@ def _fetch(url: str, path: Path, progress: bool) -> None:
             raise RunError(f"it was cut off after {file.tell():,} of {size:,} bytes")
 
 
-def _check_start(path: Path, expected: bytes) -> None:
-    with File(path, "it", None).stream() as stream:
-        if expected not in stream.read(100):
+def _check_text(path: Path, expected_start: bytes) -> None:
+    """Reads it through, since gzip has its checksum at the end."""
+    (file := File(path, "it", None)).check_size()
+    with (gzip.open if file.gzipped else open)(path, "rb") as stream:
+        if expected_start not in stream.read(100):
             raise RunError(_UNEXPECTED)
-
-
-def _read_through(path: Path) -> None:
-    """gzip checks its sum at the end."""
-    File(path, "it", None).check_size()
-    with gzip.open(path) as unpacked:
-        while unpacked.read(_CHUNK_BYTES):
+        while stream.read(_CHUNK_BYTES):
             pass
-
-
-def _check_sums(archive: Path) -> None:
-    with ZipFile(archive) as zipped:
-        check_unpacked_size("it", sum(entry.file_size for entry in zipped.infolist()))
-        if damaged := zipped.testzip():
-            raise RunError(f"its {damaged} is damaged")
-
-
-def _place(path: Path, target: Path) -> None:
-    if not target.exists():  # the user's own, or from a run that downloaded at the same time
-        path.replace(target)

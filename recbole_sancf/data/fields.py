@@ -15,8 +15,7 @@ from recbole.utils import FeatureType
 
 from recbole_sancf.data import columns as cells
 from recbole_sancf.data.columns import columns_for, name_and_type
-from recbole_sancf.data.delimited import Hints
-from recbole_sancf.data.files import File, Table
+from recbole_sancf.data.files import File, Hints, Table
 from recbole_sancf.data.read import opened
 from recbole_sancf.data.times import Times, times
 from recbole_sancf.errors import RunError

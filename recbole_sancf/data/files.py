@@ -3,15 +3,15 @@
 import gzip
 import io
 import os
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import IO, AnyStr
+from typing import IO, AnyStr, NamedTuple
 
 import pyarrow as pa
 
+from recbole_sancf.data.columns import columns_for
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import check_unpacked_size
 
@@ -20,19 +20,39 @@ MAX_LINE_LENGTH = 2**22
 _GZIP_SAMPLE_BYTES = 2**25
 
 
-class Table(ABC):
-    """Knows its headings at once, and reads columns on request."""
-
+class Table(NamedTuple):
     name: str
     headings: list[str]
+    read: Callable[[list[int]], list[pa.ChunkedArray]]  # the cells under the headings at these positions
+    place: Callable[[int], str]  # where the user finds a row of those
 
-    @abstractmethod
-    def read(self, columns: list[int]) -> list[pa.ChunkedArray]:
-        """The cells under the headings at these positions."""
 
-    def place(self, row: int) -> str:
-        """Where the user finds a row of `read`."""
-        return f"row {row + 1}"
+class Hints(NamedTuple):
+    """What the caller knows of a file."""
+
+    separator: str  # tried first
+    is_header: Callable[[list[str]], bool]
+    columns: list[str] | None  # in place of a header
+    fields: list[str]  # the user, the item, the time and the rating
+
+    def renamed(self, name: str, header: list[str]) -> list[str]:
+        """The headings of a table that names all of its columns."""
+        if self.columns and len(self.columns) != len(header):
+            raise RunError(f"columns names {len(self.columns)}, but {name} has {len(header)}")
+        self.refuse_contradiction(name, header)
+        return self.columns or header
+
+    def refuse_contradiction(self, name: str, header: list[str]) -> None:
+        """A shorter header lacks its first cell, as R leaves out that of the row names."""
+        columns = (self.columns or [])[-len(header) :]
+        by_header = {at: field for field in self.fields for at in columns_for(field, header)}
+        for field in self.fields:
+            for at in columns_for(field, columns):
+                if by_header.get(at, field) != field:
+                    raise RunError(
+                        f"columns has {columns[at]!r} where the header of {name} has {header[at]!r}: "
+                        "leave columns out, and the header is used"
+                    )
 
 
 @dataclass

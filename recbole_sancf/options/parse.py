@@ -20,6 +20,7 @@ from recbole_sancf.options.schema import Values
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NOTHING = {"", "~", "null", "None"}
 _SINGLE_CHOICES = {"split", "threshold"}  # a later value replaces these dicts whole
+_ONE_OR_LIST = {"seeds", "val_interval"}  # a single value means something else than a list of one
 # RecBole's models declare no types. These names mean the same in all of them.
 _COMMON_TYPES = {
     "embedding_size": t.Size,
@@ -84,7 +85,7 @@ def type_of(key: str, declarations: Iterable[type[t.Frozen]], default: Any = Non
 def parse(key: str, written: Any, kind: Any) -> Any:
     """The first reading of a value that its type accepts. For `a.b=1` it is the value of `a`: {"b": 1}."""
     name, failures = key.partition(".")[0], []
-    for reading in _readings(written):
+    for reading in _readings(written, "," in str(written) or name not in _ONE_OR_LIST):
         value = nested(key, reading)[name]
         try:
             _adapter(kind).validate_python(value)
@@ -117,10 +118,10 @@ def explained(error: ValidationError, *outer: str) -> RunError:
     return RunError(f"{key} must be {expected}, not {first['input']!r}{hint}")
 
 
-def _readings(written: Any) -> Iterator[Any]:
+def _readings(written: Any, may_be_list: bool) -> Iterator[Any]:
     """As a literal, as text, and as a list whose brackets were left out."""
     as_list = f"[{written}]" if isinstance(written, str) else [written]
-    for read, value in ((literal, written), (_as_text, written), (_text, written), (literal, as_list)):
+    for read, value in [(literal, written), (_as_text, written), (literal, as_list)][: 2 + may_be_list]:
         with suppress(yaml.YAMLError):
             yield read(value)
 

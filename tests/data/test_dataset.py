@@ -10,9 +10,9 @@ from recbole.data.dataset import Dataset
 
 from recbole_sancf import RunError
 from recbole_sancf.bridge.config import to_config
+from recbole_sancf.data.catalog import find_source
 from recbole_sancf.data.dataset import CorrectedDataset
 from recbole_sancf.data.publishers import Publisher
-from recbole_sancf.data.sources import find_source
 from recbole_sancf.data.split import Splits
 from recbole_sancf.runs.configure import configure
 from tests.helpers import (

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from recbole_sancf import RunError
-from recbole_sancf.data import publishers, sources
+from recbole_sancf.data import catalog, publishers
 from recbole_sancf.data.download import download
 from tests.catalog_helpers import CORE, YELP, counts, files, put
 from tests.helpers import zipped
@@ -110,7 +110,7 @@ def asked_for(monkeypatch, serve):
         urls.append(url)
         download(serve(ZIP) if "yelp.com" in url else serve(b"", status=403), *arguments)
 
-    monkeypatch.setattr(sources, "download", redirected)
+    monkeypatch.setattr(catalog, "download", redirected)
     return urls
 
 

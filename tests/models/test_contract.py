@@ -130,13 +130,17 @@ def test_stock_recbole_trains_saves_and_loads(tastes, name, own, mode):
         "eval_args": {"mode": mode},
         **taken_by(name, embedding_size=8, n_layers=3),
     }
-    assert run_recbole(model=name, config_dict=options)["test_result"]["hit@10"] > 0
+    run_recbole(model=name, config_dict=options)
     [checkpoint] = Path("saved").glob("*.pth")
     model = load_data_and_model(checkpoint)[1]
     assert type(model) is get_model(name)
+    batch = pairs(6)
+    expected = by_formula(model.eval(), batch["user_id"], batch["item_id"])
+    np.testing.assert_allclose(model.predict(batch).detach(), expected, atol=1e-4)
     torch.testing.assert_close(model.state_dict(), torch.load(checkpoint, weights_only=False)["state_dict"])
 
 
+@pytest.mark.slow
 @every_model
 @pytest.mark.parametrize("loss_type", LOSSES)
 def test_every_loss_learns_planted_tastes(train, name, own, loss_type):

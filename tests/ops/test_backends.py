@@ -67,7 +67,8 @@ def test_the_reference_compiles_to_one_graph():
 @pytest.mark.slow
 def test_a_torch_without_the_private_ops_imports_and_falls_back(tastes):
     script = (
-        "import torch; torch.ops.mkldnn = object(); torch.ops.aten.threshold_backward.grad_input = None\n"
+        "import torch, torch._dynamo\n"
+        "torch.ops.mkldnn = torch.ops.aten.threshold_backward.grad_input = object()\n"
         "import recbole_sancf\n"
         f"print(recbole_sancf.train(n_layers=3, epochs=1, state='error', **{tastes}).result['backend'])"
     )

@@ -59,6 +59,7 @@ def test_a_run_broken_at_any_write_resumes_to_the_same_numbers(train, options):
         *((model, "recbole") for model in ("BPR", "LightGCN", "MultiVAE", "NCL", "Pop", "Random", "RecVAE")),
     ],
 )
+@pytest.mark.slow
 def test_every_general_model_resumes_and_is_tested_again_exactly(train, model, protocol):
     if model == "NCL" and not find_spec("faiss"):
         pytest.skip("NCL needs faiss")
@@ -86,6 +87,7 @@ def test_other_kinds_of_model_resume_and_are_tested_again_exactly(train, model, 
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends signals")
+@pytest.mark.slow
 def test_a_process_resumes_after_ctrl_c_and_after_kill(train, tastes):
     options = {
         **tastes,

@@ -1,7 +1,5 @@
 """The fast loop and the sparse update compute what the plain ones do."""
 
-import subprocess
-import sys
 from copy import deepcopy
 
 import pytest
@@ -13,7 +11,7 @@ from recbole.trainer import Trainer
 import recbole_sancf
 from recbole_sancf.ops.dense import weight_gradient
 from recbole_sancf.ops.sparse import LazyAdam
-from tests.helpers import SCRIPT, interrupt, numbers, trainer_for
+from tests.helpers import interrupt, numbers, trainer_for
 
 
 @pytest.mark.parametrize("large_table", [1, 10**9])
@@ -100,14 +98,6 @@ def test_mixed_precision_learns_and_adds_no_ties(train):
     assert (
         torch.tensor(table["score"].to_numpy()).bfloat16().float().numpy() != table["score"]
     ).mean() > 0.99
-
-
-def test_help_loads_no_library():
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", SCRIPT, "--help"], capture_output=True, text=True
-    )
-    assert "--protocol" in done.stdout
-    assert not any(name in done.stderr for name in ("torch", "numpy", "pandas"))
 
 
 @pytest.mark.parametrize(("rows", "width"), [(10, 4), (4096, 4), (4096, 128)])

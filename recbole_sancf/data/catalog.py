@@ -1,4 +1,4 @@
-"""Finds a dataset's files, or downloads them."""
+"""Finds a dataset's files, in any form that RecBole or its publisher hands out, or downloads them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from recbole_sancf.data.archives import is_zip, unpack
 from recbole_sancf.data.download import download
 from recbole_sancf.data.files import File
 from recbole_sancf.data.publishers import Published, Publisher, yelp_at
-from recbole_sancf.data.read import Frame
+from recbole_sancf.data.read import FRAME_NAME
 from recbole_sancf.errors import RunError
 from recbole_sancf.options.properties import RECBOLE_PROPERTIES
 from recbole_sancf.options.schema import Options
@@ -47,7 +47,7 @@ def _find_dataset(
     options: Options, frame: pd.DataFrame | None, scratch: Path, publisher: Publisher
 ) -> Source:
     if frame is not None:
-        return Source(Frame.name, [frame], [], columns=options.columns)
+        return Source(FRAME_NAME, [frame], [], columns=options.columns)
     own = options.data_file
     if not own or own.is_dir():
         found = _Search(options, own or Path(to_config(options)["data_path"]), publisher).find_or_download()

@@ -17,7 +17,7 @@ import torch
 import recbole_sancf
 from recbole_sancf import GMF, RunError, processes
 from recbole_sancf.runs.configure import configure
-from recbole_sancf.study import workers
+from recbole_sancf.study import executor as workers
 from recbole_sancf.study.request import Settings
 from tests.helpers import COMMAND, flags, wait_for
 
@@ -71,6 +71,7 @@ def free_port():
         return server.getsockname()[1]
 
 
+@pytest.mark.slow
 def test_a_study_survives_kills_of_its_worker_and_of_itself(tastes, start, undisturbed):
     command = [*COMMAND, "compare", *flags(tastes | STUDY), "--workers=1", "--output_dir=study"]
     study = start(*command)
@@ -89,6 +90,7 @@ def test_a_study_survives_kills_of_its_worker_and_of_itself(tastes, start, undis
     assert resumed_runs() >= 1
 
 
+@pytest.mark.slow
 def test_on_dask_a_killed_worker_loses_nothing(tastes, start, undisturbed):
     dask, address = [sys.executable, "-m", "dask"], f"tcp://127.0.0.1:{free_port()}"
     quiet = ["--no-dashboard", "--dashboard-address=127.0.0.1:0"]
@@ -137,6 +139,7 @@ def test_omp_num_threads_is_the_default_of_threads(monkeypatch, settings, expect
         assert found.description.startswith(expected)
 
 
+@pytest.mark.slow
 def test_a_worker_keeps_to_its_threads_and_takes_a_class_without_a_file(tastes):
     class Mine(GMF):
         pass
@@ -157,6 +160,7 @@ def weights(path):
         {"model": "CML", "learner": "sparse_adam", "train_batch_size": 2 * 123},  # the last batch has one row
     ],
 )
+@pytest.mark.slow
 def test_two_processes_take_the_steps_of_one(train, options):
     alone, shared = train(epochs=2, **options), train(epochs=2, nproc=2, **options)
     assert "in 2 processes" in (shared.path / "train.log").read_text()
@@ -166,6 +170,7 @@ def test_two_processes_take_the_steps_of_one(train, options):
     assert recbole_sancf.load(shared.path).evaluate()["test_result"] == shared.test_result
 
 
+@pytest.mark.slow
 def test_two_machines_meet_by_address_and_a_lost_one_costs_no_checkpoint(train, tastes, start):
     team = {"world_size": 2, "ip": "127.0.0.1", "port": free_port(), "use_gpu": False}
     own = {"model": "GMF", "epochs": 40, "eval_step": 0, "learner": "sgd"}

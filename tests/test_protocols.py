@@ -22,21 +22,40 @@ RANKING_METRICS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", GENERAL_MODELS)
-def test_every_general_model_runs_under_every_protocol(train, model):
+def test_every_general_model_is_ranked_by_its_own_scores(train, tastes, model):
     if model == "NCL" and not find_spec("faiss"):
         pytest.skip("NCL needs faiss")
     options = FOR_SMALL_DATA.get(model, {})
-    runs = [train(model, protocol=protocol, **options) for protocol in ("paper", "full")]
-    sampled, full = (run.test_result for run in runs)
-    found = runs[0].audit()
+    run, trainer = train(model, **options), trainer_for({"model": model, **tastes, **options})
+    found = run.audit()
     assert (found.leaks, found.passed) == (False, model != "FISM"), str(found)
     assert found.is_random == (model == "Random") or model == "ADMMSLIM"  # its noise is as small as rounding
-    stock = train(
-        model, protocol="recbole", eval_args={"mode": {"valid": "uni20", "test": "full"}}, **options
+
+    trainer.state.load(torch.load(run.path / "checkpoint.pth"), "cpu")
+    candidates = trainer.loaders.test.candidates
+    rows, items = candidates.sampled.nonzero()
+    with torch.no_grad():
+        scorer = Scorer(trainer.model.eval(), trainer.splits.test, torch.device("cpu"), 4096)
+        scores = scorer.pairs(candidates.users[rows], items).view(160, 101).numpy()
+    own = scores[candidates.held_out[rows, items].reshape(160, 101)][:, None]
+    margin = 3e-5 * (1 + np.abs(scores).max())  # ties fall at random
+    best, worst = (scores > own + margin).sum(axis=1) + 1, (scores >= own - margin).sum(axis=1)
+    hits = pd.read_csv(run.path / "per_user.csv")["hit@10"]
+    assert hits.between(worst <= 10, best <= 10).all() == (model != "Random")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", GENERAL_MODELS)
+def test_every_general_model_takes_sampled_validation_under_recboles_protocol(train, model):
+    if model == "NCL" and not find_spec("faiss"):
+        pytest.skip("NCL needs faiss")
+    modes = {"mode": {"valid": "uni20", "test": "full"}}
+    run = train(model, protocol="recbole", eval_args=modes, **FOR_SMALL_DATA.get(model, {}))
+    assert pd.read_csv(run.path / "per_user.csv")["ndcg@10"].mean() == pytest.approx(
+        run.test_result["ndcg@10"], abs=1e-4
     )
-    for result in (sampled, full, stock.test_result):
-        assert 0 < result["ndcg@10"] <= result["hit@10"] <= 1
 
 
 @pytest.mark.parametrize("model", ["DMF", "EASE", "ItemKNN", "LightGCN", "MultiVAE", "NGCF", "SpectralCF"])

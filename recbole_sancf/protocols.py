@@ -1,0 +1,344 @@
+"""The two ways to run a model: with our corrections (`paper` and `full`), or as stock RecBole does."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+from recbole.config import Config
+from recbole.data import create_dataset, data_preparation
+from recbole.data.dataset import Dataset
+from recbole.data.transform import construct_transform
+from recbole.evaluator import DataStruct
+from recbole.trainer import Trainer
+from recbole.utils import EvaluatorType, InputType, ModelType, get_flops, get_trainer, init_seed
+
+from recbole_sancf.bridge.config import overlaid, to_config
+from recbole_sancf.data.atomic import stock_dataset
+from recbole_sancf.data.catalog import Source, find_source
+from recbole_sancf.data.dataset import CorrectedDataset
+from recbole_sancf.data.presplit import PresplitDataset
+from recbole_sancf.data.publishers import Publisher
+from recbole_sancf.data.snapshot import READER, Data, Snapshot, StoredDataset
+from recbole_sancf.data.split import Splits
+from recbole_sancf.errors import RunError
+from recbole_sancf.evaluation.evaluator import Evaluator
+from recbole_sancf.evaluation.metrics import averages
+from recbole_sancf.models.recbole_fixes import FIXED
+from recbole_sancf.options.parse import merge
+from recbole_sancf.options.properties import data_keys, dataset_properties, read_properties
+from recbole_sancf.options.schema import FRAME, Options, Values
+from recbole_sancf.training.batches import require_negatives, training_batches, trains_on_pairs
+from recbole_sancf.training.checkpoint import ModelState, State
+from recbole_sancf.training.trainer import CorrectedTrainer, Loaders, ResumableTrainer
+
+CHANGED = "{name} has changed since this run read it (its fingerprint differs)"
+Rules = Iterator[tuple[object, str, str]]  # whether some options change nothing, their names, and why
+Tested = tuple[dict[str, float], DataStruct]  # the metrics, and what they were computed from
+logger = logging.getLogger(__name__)
+
+
+class Protocol(ABC):
+    """How a run with these options gets its data, its trainer and its test."""
+
+    replaces_dicts: bool  # whether a dict of options replaces its default whole
+    negatives: str  # how it draws those of the evaluation, in a word
+    runs_any_model: bool  # or only general recommenders
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+
+    @staticmethod
+    def defaults(protocol: str, dataset: str) -> tuple[Values, Values]:
+        """Those of the protocol and the dataset, and what else is known about that dataset."""
+        return {}, {}
+
+    @staticmethod
+    def model_class(model: type) -> type:
+        """The class that runs, for the one that the user names."""
+        return model
+
+    @abstractmethod
+    def check(self, config: Config) -> None:
+        """Refuses the options that it cannot run with."""
+
+    @abstractmethod
+    def idle_options(self, config: Config) -> Rules: ...
+
+    @abstractmethod
+    def trainer(self, data: Data, config: Config | None = None) -> ResumableTrainer:
+        """It writes to the run folder that `checkpoint_dir` names."""
+
+    @abstractmethod
+    def test(self, data: Data, checkpoint: State) -> Tested: ...
+
+    @abstractmethod
+    def _read(self, source: Source, scratch: Path, reader: int) -> tuple[Dataset, Config]: ...
+
+    @abstractmethod
+    def _split(self, dataset: Dataset, config: Config) -> tuple[list[Dataset], tuple[Any, ...]]:
+        """The three parts, and any loaders."""
+
+    @property
+    def about_dataset(self) -> Values:
+        return self.defaults(self.options.protocol, self.options.dataset)[1]
+
+    def data_key(self) -> list[Any]:
+        """Runs that agree in this have the same data."""
+        return [self.options.get(key) for key in (*data_keys(), "data_path", "holds_out_validation")]
+
+    def load(
+        self, frame: pd.DataFrame | None = None, keep_in: Path | None = None, reader: int = READER
+    ) -> Data:
+        """Reads, filters and splits the user's data. `keep_in` is for files that have to be converted."""
+        init_seed(self.options.seed, self.options.reproducibility)
+        with TemporaryDirectory() as temporary:
+            scratch, publisher = (
+                keep_in or Path(temporary),
+                Publisher(**self.about_dataset.get("publisher", {})),
+            )
+            source = find_source(self.options, frame, scratch, publisher)
+            stamps = {str(file.absolute()): _stamp(file) for file in source.files}
+            with explaining_errors(source.name):
+                return self._data(source.name, stamps, *self._read(source, scratch, reader))
+
+    def restore(self, snapshot: Snapshot, kept_in: Path) -> Data:
+        """A run's own copy of its data."""
+        config = to_config(self.options)
+        return self._data(
+            snapshot["name"], snapshot["stamps"], StoredDataset(config, snapshot["packed"]), config
+        )
+
+    def change_since(self, snapshot: Snapshot, frame: pd.DataFrame | None = None) -> str | None:
+        """Says so if the source now gives other data. A source that is gone has not changed."""
+        stamps = {Path(name): stamp for name, stamp in snapshot["stamps"].items()}
+        is_touched = all(map(Path.is_file, stamps)) and any(_stamp(file) != stamps[file] for file in stamps)
+        if frame is None and not is_touched:
+            return None
+        with suppress(RunError):
+            if self.load(frame, reader=snapshot.get("reader", 1)).digest() == snapshot["fingerprint"]:
+                return None
+        return CHANGED.format_map(snapshot)
+
+    def model(self, data: Data, config: Config | None = None) -> ModelState:
+        """With its first weights."""
+        init_seed(self.options.seed, self.options.reproducibility)
+        model = self.model_class(self.options.model_class)(
+            config or to_config(self.options), data.splits.train
+        )
+        return ModelState(model.to(self.options.device))
+
+    def describe(self) -> str:
+        """The protocol's name, and the evaluation that is in force after the user's options."""
+        options, args = self.options, self.options.eval_args
+        mode = args["mode"]["test"]
+        drawn = f"{mode[3:]} {self.negatives} negatives" + " by popularity" * mode.startswith("pop")
+        sampled = "given negatives" if options.negatives_path else drawn
+        candidates = {"full": "all items", "labeled": "labelled rows"}.get(mode, sampled)
+        is_changed = self.defaults(options.protocol, options.dataset)[0].get("eval_args", args) != args
+        name = options.protocol + ", changed by your options" * is_changed
+        return f"{name} ({_describe_split(options)}, {candidates})"
+
+    def _data(self, name: str, stamps: dict[str, list[int]], dataset: Dataset, config: Config) -> Data:
+        parts, loaders = self._split(dataset, config)
+        splits = Splits(*parts)
+        if not len(splits.train) or not len(splits.test):
+            raise RunError(f"the split of {name} leaves no rows to {'test' if splits.train else 'train'} on")
+        return Data(name, stamps, dataset, splits, config, loaders)
+
+
+def _describe_split(options: Options) -> str:
+    if options.is_presplit:
+        return "given split"
+    split: Any = options.eval_args["split"]
+    [(method, parts)], order = split.items(), "by time" if options.splits_by_time else "at random"
+    if method == "LS":
+        return f"leave one out {order}"
+    shares = ":".join(map(str, parts))
+    if method == "TS":
+        return f"{shares} split with one test date for all users and each user's validation {order}"
+    return f"{shares} split of {'all rows' if options.splits_globally else 'each user'} {order}"
+
+
+def _stamp(file: Path) -> list[int]:
+    if not file.is_file():
+        raise RunError(f"there is no file {file}")
+    status = file.stat()
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+@contextmanager
+def explaining_errors(name: str) -> Iterator[None]:
+    """RecBole reports bad data with plain exceptions that seldom name the dataset."""
+    try:
+        yield
+    except RunError:
+        raise
+    except (ValueError, LookupError, NotImplementedError, OSError) as error:
+        raise RunError(f"cannot use {name}: {type(error).__name__}: {error}") from error
+
+
+class Corrected(Protocol):
+    """One split and one set of candidates for all models and seeds."""
+
+    replaces_dicts, negatives, runs_any_model = False, "fixed", False
+
+    @staticmethod
+    def defaults(protocol: str, dataset: str) -> tuple[Values, Values]:
+        values, about = dataset_properties(dataset)
+        return merge(
+            read_properties("protocol", "paper"), read_properties("protocol", protocol), values
+        ), about
+
+    @staticmethod
+    def model_class(model: type) -> type:
+        return FIXED.get(model, model)
+
+    def check(self, config: Config) -> None:
+        model, modes = config["model"], self.options.eval_args["mode"].values()
+        for applies, reason in [
+            (config["eval_type"] != EvaluatorType.RANKING, "value metrics rank nothing"),
+            ("labeled" in modes, "mode 'labeled' ranks nothing"),
+            (config["repeatable"], "repeatable=True ranks items that a user already has"),
+        ]:
+            if applies:
+                raise RunError(f"{reason}, so it needs --protocol=recbole")
+        if not self.options.origin.sources.stored:  # only a stored run's data can still hold dislikes
+            require_negatives(config)
+        if self.options.n_processes > 1:
+            if not trains_on_pairs(config) or get_trainer(config["MODEL_TYPE"], model) is not Trainer:
+                raise RunError(f"{model} does not train on plain batches of pairs, so it needs nproc=1")
+            if config["train_neg_sample_args"]["dynamic"]:
+                raise RunError("train_neg_sample_args.dynamic needs nproc=1")
+
+    def idle_options(self, config: Config) -> Rules:
+        model, is_fitted_once = config["model"], config["MODEL_TYPE"] == ModelType.TRADITIONAL
+        leak = "a repeated pair could be in training and in the test, so only protocol recbole keeps it"
+        yield not self.options.rm_dup_inter, "rm_dup_inter", leak
+        caches = "save_dataset dataset_save_path save_dataloaders dataloaders_save_path"
+        yield True, caches, "each run reads the data afresh, so that no cache can go stale"
+        yield self.options.dataset == FRAME, "encoding field_separator", "the dataset is a DataFrame"
+        is_uniform = config["train_neg_sample_args"]["distribution"] != "popularity"
+        yield is_uniform, "train_neg_sample_args.alpha", "it weighs only training negatives by popularity"
+        yield trains_on_pairs(config), "worker", "batches are cut in this process"
+        seed = "" if model in ("Random", "SLIMElastic") else "seed"
+        batching = "train_batch_size train_neg_sample_args shuffle"
+        yield is_fitted_once, f"{batching} {seed}", f"{model} is not trained by epochs"
+
+    def load(
+        self, frame: pd.DataFrame | None = None, keep_in: Path | None = None, reader: int = READER
+    ) -> Data:
+        return super().load(frame, None, reader)  # a run needs to keep only its snapshot
+
+    def trainer(self, data: Data, config: Config | None = None) -> ResumableTrainer:
+        config, splits = config or to_config(self.options), data.splits
+        evaluators = (Evaluator(self.options, splits, phase) for phase in ("valid", "test"))
+        loaders = Loaders(training_batches(config, splits.train), *evaluators)
+        return CorrectedTrainer.for_model(config)(
+            self.options, config, self.model(data, config), loaders, splits
+        )
+
+    def test(self, data: Data, checkpoint: State) -> Tested:
+        state, evaluator = self.model(data), Evaluator(self.options, data.splits, "test")
+        state.load(checkpoint, self.options.device)
+        collected = evaluator.collect(state.model, self.options.shows_progress)
+        return averages(evaluator.config, collected), collected
+
+    def _read(self, source: Source, scratch: Path, reader: int) -> tuple[Dataset, Config]:
+        kind = PresplitDataset if self.options.is_presplit else CorrectedDataset
+        dataset = kind(self.options, source, keeps_all=reader == 1)
+        return dataset, dataset.config
+
+    def _split(self, dataset: Dataset, config: Config) -> tuple[list[Dataset], tuple[Any, ...]]:
+        return dataset.build(), ()
+
+
+class Stock(Protocol):
+    """RecBole's own data, loaders and evaluation, with the numbers of `run_recbole`."""
+
+    replaces_dicts, negatives, runs_any_model = True, "redrawn", True
+
+    def check(self, config: Config) -> None:
+        options = self.options
+        for applies, reason in [
+            (options.learner.lower() == "sparse_adam", "RecBole's own sparse_adam fails on dense weights"),
+            (options.test_path or options.negatives_path, "RecBole has no test_path or negatives_path"),
+            (options.n_processes > 1, "RecBole's loop trains in one process"),
+        ]:
+            if applies:
+                raise RunError(f"{reason}, so this needs --protocol=paper or full")
+        if options.splits_by_time and not options.loads(options.TIME_FIELD):
+            raise RunError(f"ordering by time needs {options.TIME_FIELD!r} in load_col.inter")
+        has_labels = options.threshold or options.loads(options.LABEL_FIELD)
+        if config["MODEL_INPUT_TYPE"] == InputType.PAIRWISE or not has_labels:
+            require_negatives(config)
+
+    def idle_options(self, config: Config) -> Rules:
+        samplers = [config[f"{phase}_neg_sample_args"] for phase in ("train", "valid", "test")]
+        is_uniform = all(sampler["distribution"] != "popularity" for sampler in samplers)
+        yield is_uniform, "train_neg_sample_args.alpha", "it weighs only negatives by popularity"
+
+    def data_key(self) -> list[Any]:
+        return [*super().data_key(), self.options.seed, to_config(self.options)["MODEL_TYPE"]]
+
+    def load(
+        self, frame: pd.DataFrame | None = None, keep_in: Path | None = None, reader: int = READER
+    ) -> Data:
+        config = to_config(self.options)
+        # A knowledge graph comes as a second archive, which only RecBole's own download joins to the first.
+        if frame is None and config["MODEL_TYPE"] == ModelType.KNOWLEDGE and not self.options.data_file:
+            return self._load_by_recbole(config["data_path"], {}, config)
+        return super().load(frame, keep_in, reader)
+
+    def restore(self, snapshot: Snapshot, kept_in: Path) -> Data:
+        """A snapshot holds no sequences or knowledge graphs, so RecBole prepares those again."""
+        if snapshot["packed"]:
+            return super().restore(snapshot, kept_in)
+        config = overlaid(to_config(self.options), {"data_path": str(kept_in)})
+        data = (
+            self._load_by_recbole(snapshot["name"], snapshot["stamps"], config)
+            if kept_in.is_dir()
+            else self.load()
+        )
+        if data.digest() != snapshot["fingerprint"]:
+            raise RunError(CHANGED.format_map(snapshot))
+        return data
+
+    def trainer(self, data: Data, config: Config | None = None) -> ResumableTrainer:
+        # `load_data_and_model` finds the data by the config in `recbole.pth`.
+        location = {key: data.config[key] for key in ("data_path", "field_separator")}
+        state = self.model(data, config := overlaid(config or to_config(self.options), location))
+        # `run_recbole` does this too, and it moves the random generator of a model that scores with noise.
+        get_flops(state.model, data.dataset, self.options.device, logger, construct_transform(config))
+        return ResumableTrainer.for_model(config)(
+            self.options, config, state, Loaders(*data.loaders), data.splits
+        )
+
+    def test(self, data: Data, checkpoint: State) -> Tested:
+        trainer = self.trainer(data)
+        trainer.state.load(checkpoint, self.options.device)
+        trainer.random.load(checkpoint["random"])  # RecBole's evaluation draws its negatives anew
+        return trainer.test(), trainer.collected
+
+    def _load_by_recbole(self, name: str, stamps: dict[str, list[int]], config: Config) -> Data:
+        init_seed(self.options.seed, self.options.reproducibility)
+        with explaining_errors(f"dataset {config['dataset']}"):
+            return self._data(name, stamps, create_dataset(config), config)
+
+    def _read(self, source: Source, scratch: Path, reader: int) -> tuple[Dataset, Config]:
+        return stock_dataset(self.options, source, scratch)
+
+    def _split(self, dataset: Dataset, config: Config) -> tuple[list[Dataset], tuple[Any, ...]]:
+        loaders = data_preparation(config, dataset)
+        return [loader._dataset for loader in loaders], loaders
+
+
+PROTOCOLS: dict[str, type[Protocol]] = {"paper": Corrected, "full": Corrected, "recbole": Stock}
+
+
+def protocol_of(options: Options) -> Protocol:
+    return PROTOCOLS[options.protocol](options)
