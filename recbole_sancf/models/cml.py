@@ -1,9 +1,10 @@
 """Collaborative Metric Learning (Hsieh et al., WWW 2017)."""
 
+from typing import Self
+
 import torch
 from recbole.config import Config
 from recbole.data.dataset import Dataset
-from recbole.data.interaction import Interaction
 from torch import Tensor
 
 from recbole_sancf.models.base import PairScorer
@@ -20,11 +21,17 @@ class CML(PairScorer):
         super().__init__(config, dataset)
         self.after_step()
 
-    def calculate_loss(self, interaction: Interaction) -> Tensor:
-        if not self.is_projected:  # a user's own training loop does not call `after_step`
+    # A user's own training loop does not call `after_step`, so these two make up for it.
+    def forward(self, users: Tensor, items: Tensor) -> Tensor:
+        if not self.is_projected:
             self.after_step()
-        self.is_projected = False
-        return super().calculate_loss(interaction)
+        self.is_projected = not (self.training and torch.is_grad_enabled())
+        return super().forward(users, items)
+
+    def train(self, mode: bool = True) -> Self:
+        if not self.is_projected:
+            self.after_step()
+        return super().train(mode)
 
     @torch.no_grad()
     def after_step(self) -> None:

@@ -70,10 +70,10 @@ def test_other_tables_are_not_confined(train):
 
 def test_cml_needs_no_hook_in_a_training_loop_of_ones_own():
     model, batch = build("CML", embedding_size=4), pairs(50)
-    batch["neg_item_id"] = torch.randint(40, (50,))
     optimizer = torch.optim.SGD(model.parameters(), lr=500)
-    model.calculate_loss(batch).backward()
-    optimizer.step()
-    assert model.user_embedding.weight.norm(dim=1).max() > 2
-    model.calculate_loss(batch)
-    assert model.user_embedding.weight.norm(dim=1).max().item() == pytest.approx(1)
+    for use in (lambda: model.predict(batch), model.eval):
+        model.predict(batch).sum().backward()
+        optimizer.step()
+        assert model.user_embedding.weight.norm(dim=1).max() > 2
+        use()
+        assert model.user_embedding.weight.norm(dim=1).max().item() == pytest.approx(1)
