@@ -99,9 +99,8 @@ def _train(words: list[str], options: dict[str, Any]) -> None:
     if str(options.get("resume")) in ("True", "False"):
         options["resume"] = str(options["resume"]) == "True"
     run = train(**options)
-    print(
-        f"\n{_table(run.result, {'valid': run.result['best_valid_result'] or {}})}\n\nrun folder: {run.path}"
-    )
+    table = _table(run.result, {"valid": run.result["best_valid_result"] or {}})
+    print(f"\n{table}\n\nrun folder: {run.path}")
 
 
 def _evaluate(words: list[str], options: dict[str, Any]) -> None:
@@ -125,9 +124,8 @@ def _recommend(words: list[str], options: dict[str, Any]) -> None:
 def _inspect(words: list[str], options: dict[str, Any]) -> None:
     own, folder = _take(options, "users", "items", "output_dir"), _folder(words)
     ids = [_ids(own[key]) if key in own else None for key in ("users", "items")]
-    print(
-        *load(folder, **options).inspect(*ids).save(own.get("output_dir", Path(folder, "figures"))), sep="\n"
-    )
+    found = load(folder, **options).inspect(*ids)
+    print(*found.save(own.get("output_dir", Path(folder, "figures"))), sep="\n")
 
 
 def _audit(words: list[str], options: dict[str, Any]) -> None:
@@ -197,7 +195,4 @@ def _table(result: dict[str, Any], beside: dict[str, dict[str, float]]) -> str:
     return f"{title}\n\n{tabulate(rows, ['metric', *columns], missingval='-')}"
 
 
-_COMMANDS = {
-    command.__name__.removeprefix("_"): command
-    for command in (_train, _evaluate, _recommend, _inspect, _audit, _compare, _tune)
-}
+_COMMANDS = {f.__name__[1:]: f for f in (_train, _evaluate, _recommend, _inspect, _audit, _compare, _tune)}

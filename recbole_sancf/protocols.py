@@ -97,10 +97,8 @@ class Protocol(ABC):
         """Reads, filters and splits the user's data. `keep_in` is for files that have to be converted."""
         init_seed(self.options.seed, self.options.reproducibility)
         with TemporaryDirectory() as temporary:
-            scratch, publisher = (
-                keep_in or Path(temporary),
-                Publisher(**self.about_dataset.get("publisher", {})),
-            )
+            scratch = keep_in or Path(temporary)
+            publisher = Publisher(**self.about_dataset.get("publisher", {}))
             source = find_source(self.options, frame, scratch, publisher)
             stamps = {str(file.absolute()): _stamp(file) for file in source.files}
             with explaining_errors(source.name):
@@ -109,9 +107,8 @@ class Protocol(ABC):
     def restore(self, snapshot: Snapshot, kept_in: Path) -> Data:
         """A run's own copy of its data."""
         config = to_config(self.options)
-        return self._data(
-            snapshot["name"], snapshot["stamps"], StoredDataset(config, snapshot["packed"]), config
-        )
+        dataset = StoredDataset(config, snapshot["packed"])
+        return self._data(snapshot["name"], snapshot["stamps"], dataset, config)
 
     def change_since(self, snapshot: Snapshot, frame: pd.DataFrame | None = None) -> str | None:
         """Says so if the source now gives other data. A source that is gone has not changed."""
@@ -127,9 +124,8 @@ class Protocol(ABC):
     def model(self, data: Data, config: Config | None = None) -> ModelState:
         """With its first weights."""
         init_seed(self.options.seed, self.options.reproducibility)
-        model = self.model_class(self.options.model_class)(
-            config or to_config(self.options), data.splits.train
-        )
+        model_class = self.model_class(self.options.model_class)
+        model = model_class(config or to_config(self.options), data.splits.train)
         return ModelState(model.to(self.options.device))
 
     def describe(self) -> str:
@@ -190,9 +186,8 @@ class Corrected(Protocol):
     @staticmethod
     def defaults(protocol: str, dataset: str) -> tuple[Values, Values]:
         values, about = dataset_properties(dataset)
-        return merge(
-            read_properties("protocol", "paper"), read_properties("protocol", protocol), values
-        ), about
+        files = (read_properties("protocol", name) for name in ("paper", protocol))
+        return merge(*files, values), about
 
     @staticmethod
     def model_class(model: type) -> type:
@@ -238,9 +233,8 @@ class Corrected(Protocol):
         config, splits = config or to_config(self.options), data.splits
         evaluators = (Evaluator(self.options, splits, phase) for phase in ("valid", "test"))
         loaders = Loaders(training_batches(config, splits.train), *evaluators)
-        return CorrectedTrainer.for_model(config)(
-            self.options, config, self.model(data, config), loaders, splits
-        )
+        state = self.model(data, config)
+        return CorrectedTrainer.for_model(config)(self.options, config, state, loaders, splits)
 
     def test(self, data: Data, checkpoint: State) -> Tested:
         state, evaluator = self.model(data), Evaluator(self.options, data.splits, "test")
@@ -299,11 +293,8 @@ class Stock(Protocol):
         if snapshot["packed"]:
             return super().restore(snapshot, kept_in)
         config = overlaid(to_config(self.options), {"data_path": str(kept_in)})
-        data = (
-            self._load_by_recbole(snapshot["name"], snapshot["stamps"], config)
-            if kept_in.is_dir()
-            else self.load()
-        )
+        name, stamps = snapshot["name"], snapshot["stamps"]
+        data = self._load_by_recbole(name, stamps, config) if kept_in.is_dir() else self.load()
         if data.digest() != snapshot["fingerprint"]:
             raise RunError(CHANGED.format_map(snapshot))
         return data
@@ -314,9 +305,8 @@ class Stock(Protocol):
         state = self.model(data, config := overlaid(config or to_config(self.options), location))
         # `run_recbole` does this too, and it moves the random generator of a model that scores with noise.
         get_flops(state.model, data.dataset, self.options.device, logger, construct_transform(config))
-        return ResumableTrainer.for_model(config)(
-            self.options, config, state, Loaders(*data.loaders), data.splits
-        )
+        loaders = Loaders(*data.loaders)
+        return ResumableTrainer.for_model(config)(self.options, config, state, loaders, data.splits)
 
     def test(self, data: Data, checkpoint: State) -> Tested:
         trainer = self.trainer(data)

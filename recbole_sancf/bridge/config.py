@@ -16,12 +16,8 @@ def to_config(options: Options) -> Config:
     config = object.__new__(Config)
     config.model, config.model_class, config.dataset = model.__name__, model, options.dataset_name
     config.external_config_dict = options.values()
-    config.final_config_dict = options.values() | {
-        "MODEL_TYPE": model.type,
-        "single_spec": True,
-        "local_rank": 0,
-    }
-    config.final_config_dict |= {"device": options.device, "use_gpu": options.device.type == "cuda"}
+    derived = {"MODEL_TYPE": model.type, "single_spec": True, "local_rank": 0, "device": options.device}
+    config.final_config_dict = options.values() | derived | {"use_gpu": options.device.type == "cuda"}
     config._init_parameters_category()
     try:
         config._set_default_parameters()

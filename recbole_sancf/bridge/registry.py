@@ -28,9 +28,8 @@ _TREE_MODELS = {"lightgbm", "xgboost"}
 def register(base: type, models: Iterable[type], metrics: Iterable[Any]) -> None:
     for model in models:
         # `get_model` imports this name, and `sys.modules` answers before any file is looked for.
-        sys.modules[f"{general_recommender.__name__}.{model.__name__.lower()}"] = sys.modules[
-            model.__module__
-        ]
+        module = f"{general_recommender.__name__}.{model.__name__.lower()}"
+        sys.modules[module] = sys.modules[model.__module__]
         setattr(general_recommender, model.__name__, model)
     for metric in metrics:
         name = metric.__name__.lower()

@@ -121,12 +121,7 @@ class _Search:
         folders = [self.folder, self.folder.parent]
         folders += [folder / stem for folder in folders for stem in stems]
         choices = [_atomic_files(self.options, folder / stem) for stem in stems for folder in folders]
-        choices += [
-            [folder / f"{stem}.{packed}"]
-            for packed in ("inter.gz", "zip")
-            for stem in stems
-            for folder in folders
-        ]
+        choices += [[f / f"{stem}.{end}"] for end in ("inter.gz", "zip") for stem in stems for f in folders]
         yield from (files for files in choices if all(map(Path.is_file, files)))
         if self.options.data_file:
             yield from filter(None, [yelp_at(self.folder, self.options.encoding)])
@@ -134,9 +129,8 @@ class _Search:
 
     def _advice(self, failures: list[str]) -> str:
         expected = _atomic_files(self.options, self.folder / self.name)
-        absent = (
-            f"dataset {self.name!r} not found: there is no {next(f for f in expected if not f.is_file())}"
-        )
+        missing = next(file for file in expected if not file.is_file())
+        absent = f"dataset {self.name!r} not found: there is no {missing}"
         ways = []
         if self.publisher.file:
             ways.append(f"{self.publisher.file} from {self.publisher.origin}")

@@ -34,9 +34,7 @@ class CorrectedDataset(Dataset):
     def __init__(self, options: Options, source: Source, keeps_all: bool = False) -> None:
         """`keeps_all` keeps dislikes and cold users, to recognise the data of a run that has them."""
         self.options, self.source, self.keeps_all = options, source, keeps_all
-        self.other_pairs: dict[
-            str, torch.Tensor
-        ] = {}  # filtered rows, those of cold users, and given negatives
+        self.other_pairs: dict[str, torch.Tensor] = {}  # filtered rows, cold users' rows, given negatives
         super().__init__(to_config(options))
 
     def _load_data(self, token: str, dataset_path: str) -> None:
@@ -46,10 +44,8 @@ class CorrectedDataset(Dataset):
         else:
             self._load_inter_feat(token, dataset_path)
             self.user_feat = self.item_feat = None
-            self.field2source |= {
-                self.uid_field: FeatureSource.USER_ID,
-                self.iid_field: FeatureSource.ITEM_ID,
-            }
+            self.field2source[self.uid_field] = FeatureSource.USER_ID
+            self.field2source[self.iid_field] = FeatureSource.ITEM_ID
 
     def _load_inter_feat(self, token: str, dataset_path: str) -> None:
         reader = FieldReader(self.options, "inter", self.options.splits_by_time)
@@ -193,10 +189,8 @@ class CorrectedDataset(Dataset):
             torch.default_generator.manual_seed(self.options.eval_seed)
             parts = super().build()
         if self.options.splits_by_time:
-            rows = [
-                (part[self.uid_field], part.interaction.pop(_MOMENT))
-                for part in (p.inter_feat for p in parts)
-            ]
+            tables = [part.inter_feat for part in parts]
+            rows = [(table[self.uid_field], table.interaction.pop(_MOMENT)) for table in tables]
             self._log_ties([(users.numpy(), moments.numpy()) for users, moments in rows])
         return parts if self.keeps_all else self._without_cold_users(*parts)
 
@@ -217,9 +211,8 @@ class CorrectedDataset(Dataset):
                 cold = torch.stack([part.inter_feat[field][~is_warm] for field in self._pair])
                 self.other_pairs[f"cold {name}"] = cold
                 part.inter_feat = Interaction({key: part.inter_feat[key][is_warm] for key in part.inter_feat})
-                logger.warning(
-                    f"{len(users[~is_warm].unique()):,} {name} users have no training row, and are left out"
-                )
+                count = len(users[~is_warm].unique())
+                logger.warning(f"{count:,} {name} users have no training row, and are left out")
         return [train, valid, test]
 
     def sort(self, by: str, ascending: bool = True) -> None:
@@ -244,7 +237,5 @@ class CorrectedDataset(Dataset):
         part_of_row = np.repeat(np.tile(np.arange(3), len(sizes)), lengths.ravel())
         self._drop_unused_col()
         parts = [torch.from_numpy(order[part_of_row == part]) for part in range(3)]
-        return [
-            self.copy(Interaction({key: self.inter_feat[key][rows] for key in self.inter_feat}))
-            for rows in parts
-        ]
+        table = self.inter_feat
+        return [self.copy(Interaction({key: table[key][rows] for key in table})) for rows in parts]

@@ -106,10 +106,8 @@ class _Body:
         source, encoding = self.file.stream(), self.file.encoding or "utf8"
         if self.delimiter != self.separator:
             with self.file.text() as text:
-                source, encoding = (
-                    pa.BufferReader(text.read().replace(self.separator, _STAND_IN).encode()),
-                    "utf8",
-                )
+                source = pa.BufferReader(text.read().replace(self.separator, _STAND_IN).encode())
+                encoding = "utf8"
 
         def unless_blank(row: pyarrow.csv.InvalidRow) -> str:
             return "error" if row.text.replace(self.delimiter, "").replace('""', "").strip() else "skip"

@@ -40,11 +40,8 @@ def verdicts(labels: pa.ChunkedArray) -> np.ndarray | None:
     is_verdict = is_yes | is_no
     if np.count_nonzero(is_verdict) <= _MOSTLY * (len(labels) - labels.null_count):
         return None
-    cells.refuse(
-        ~is_verdict,
-        labels,
-        "where other rows have 0 or 1: give --threshold.label, or --unload_col.inter=label",
-    )
+    advice = "give --threshold.label, or --unload_col.inter=label"
+    cells.refuse(~is_verdict, labels, f"where other rows have 0 or 1: {advice}")
     return is_yes
 
 
@@ -92,9 +89,8 @@ class FieldReader:
     def _opened(
         self, source: File | pd.DataFrame, columns: list[str] | None
     ) -> AbstractContextManager[Table]:
-        return opened(
-            source, Hints(self.options.field_separator, self._is_header, columns, [*self.option_of])
-        )
+        hints = Hints(self.options.field_separator, self._is_header, columns, [*self.option_of])
+        return opened(source, hints)
 
     def _read(self, table: Table, positions: dict[str, int], label_position: int | None) -> Interactions:
         distinct = sorted({*positions.values(), *([] if label_position is None else [label_position])})
@@ -190,14 +186,9 @@ class FieldReader:
             raise RunError(f"{name}: column {field!r} holds ids, so it must be '{field}:token'")
         if field == self.time:
             return FeatureType.FLOAT
-        intervals = [
-            key for key, value in (self.options.val_interval or {}).items() if isinstance(value, str)
-        ]
-        numeric = [
-            self.options.RATING_FIELD,
-            self.options.LABEL_FIELD,
-            *self.options.numerical_features,
-        ]
+        options = self.options
+        intervals = [key for key, value in (options.val_interval or {}).items() if isinstance(value, str)]
+        numeric = [options.RATING_FIELD, options.LABEL_FIELD, *options.numerical_features]
         is_number = field in [*numeric, *intervals, *(self.options.threshold or {})]
         return FeatureType(declared or ("float" if is_number else "token"))
 

@@ -37,9 +37,8 @@ class Publisher:
 
     def present(self, places: Iterable[Path], encoding: str | None) -> Iterator[Published]:
         nestings = [names for n in range(len(self.folders) + 1) for names in combinations(self.folders, n)]
-        folders = list(
-            filter(Path.is_dir, (place.joinpath(*names) for place in places for names in nestings))
-        )
+        nested = (place.joinpath(*names) for place in places for names in nestings)
+        folders = list(filter(Path.is_dir, nested))
         for form in self.forms:
             for folder in folders:
                 found = [next(_loose(folder, pattern, encoding), None) for pattern in form["files"]]
@@ -60,9 +59,8 @@ class Publisher:
         [name] = form["files"]
         for archive in archives:
             if may_hold(archive, name):
-                yield Published(
-                    [Member(archive, f"{name} in {archive}", encoding, name)], form.get("columns")
-                )
+                member = Member(archive, f"{name} in {archive}", encoding, name)
+                yield Published([member], form.get("columns"))
 
     def is_own_zip(self, path: Path) -> bool:
         names = [form["files"][0] for form in self.forms if "archives" in form]

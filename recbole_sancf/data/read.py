@@ -81,9 +81,8 @@ def _json_table(file: File, hints: Hints, is_list: bool) -> Table:
                 yield decode(text)
             except msgspec.DecodeError:
                 try:  # strict JSON has no place for a BOM, for NaN or for half an emoji
-                    yield msgspec.convert(
-                        json.loads(bytes(text) if is_list else text, parse_constant=lambda _: None), kind
-                    )
+                    loose = json.loads(bytes(text) if is_list else text, parse_constant=lambda _: None)
+                    yield msgspec.convert(loose, kind)
                 except (ValueError, msgspec.ValidationError) as error:
                     raise RunError(
                         f"{file.name}, {unit} {number}: not a whole JSON record "
@@ -103,18 +102,13 @@ def _json_table(file: File, hints: Hints, is_list: bool) -> Table:
         return [pa.chunked_array(kept, pa.string()) for kept in chunks]
 
     keys = list(dict.fromkeys(key for record in islice(records(dict), _RECORDS_TO_SEARCH) for key in record))
-    return Table(
-        file.name,
-        hints.renamed(file.name, keys),
-        read,
-        lambda n: f"{unit} {next(islice(texts(), n, None))[0]}",
-    )
+    headings = hints.renamed(file.name, keys)
+    return Table(file.name, headings, read, lambda row: f"{unit} {next(islice(texts(), row, None))[0]}")
 
 
 def _parquet_table(file: File, hints: Hints) -> Table:
-    parquet = pyarrow.parquet.ParquetFile(
-        pa.BufferReader(file.stream().read()) if file.gzipped else file.path
-    )
+    source = pa.BufferReader(file.stream().read()) if file.gzipped else file.path
+    parquet = pyarrow.parquet.ParquetFile(source)
     keys = parquet.schema_arrow.names
 
     def read(columns: list[int]) -> list[pa.ChunkedArray]:

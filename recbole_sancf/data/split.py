@@ -24,12 +24,8 @@ class Splits(NamedTuple):
         sizes = {name: len(part) for name, part in self._asdict().items()}
         tested = sum(self._other_pairs("cold test"), pair_matrix(self.test)).sum(axis=1) > 0
         cold = int(np.count_nonzero(tested & self.is_cold()))
-        return {
-            "users": self.train.user_num - 1,
-            "items": self.train.item_num - 1,
-            **sizes,
-            "cold_users": cold,
-        }
+        ids = {"users": self.train.user_num - 1, "items": self.train.item_num - 1}  # without padding
+        return ids | sizes | {"cold_users": cold}
 
     def is_cold(self) -> np.ndarray:
         """For each user, whether they have no training row."""

@@ -142,8 +142,5 @@ def _refuse_mixed_units(values: np.ndarray, cells: pa.ChunkedArray) -> None:
     if len(large) and large.max() > 100 * large.min():
         thousands = np.log10(large / 5e8) / 3
         if (thousands % 1 < 1 / 3).all():
-            refuse(
-                values > 100 * large.min(),
-                cells,
-                "which is in a finer unit, such as milliseconds, than other rows",
-            )
+            reason = "which is in a finer unit, such as milliseconds, than other rows"
+            refuse(values > 100 * large.min(), cells, reason)

@@ -83,9 +83,5 @@ def _free_items(touched: csr_array, nth: np.ndarray) -> np.ndarray:
     free_below = (
         touched.indices - 1 - np.arange(touched.nnz) + np.repeat(touched.indptr[:-1] + offsets, lengths)
     )
-    return (
-        1
-        + nth
-        + np.searchsorted(free_below, nth + offsets[:, None], side="right")
-        - touched.indptr[:-1, None]
-    )
+    n_below = np.searchsorted(free_below, nth + offsets[:, None], side="right") - touched.indptr[:-1, None]
+    return 1 + nth + n_below

@@ -36,9 +36,8 @@ class Evaluator:
         if self.phase == "test":
             return Candidates.draw(test, train + valid + test, mode, seed, self.splits.given_negatives())
         # A given test file has no part in validation, not even by keeping its items from the negatives.
-        return Candidates.draw(
-            valid, train + valid if self.options.is_presplit else train + valid + test, mode, seed
-        )
+        touched = train + valid if self.options.is_presplit else train + valid + test
+        return Candidates.draw(valid, touched, mode, seed)
 
     def _scorer(self, model: GeneralRecommender) -> Scorer:
         return Scorer(model, self.dataset, self.options.device, self.options.eval_batch_size)

@@ -29,10 +29,8 @@ def averages(config: Config, collected: DataStruct) -> dict[str, float]:
             for k in config["topk"]:
                 listed = collected["rec.items"][:, :k]
                 pooled = DataStruct()
-                pooled["rec.items"], pooled["data.num_items"] = (
-                    listed[listed > 0][:, None],
-                    collected["data.num_items"],
-                )
+                pooled["rec.items"] = listed[listed > 0][:, None]
+                pooled["data.num_items"] = collected["data.num_items"]
                 metric.topk = [k]
                 result.update(metric.calculate_metric(pooled))
         else:

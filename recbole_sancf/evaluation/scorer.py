@@ -39,9 +39,8 @@ class Scorer:
             return self.own_rows(users)
         except NotImplementedError:
             n_items = self.dataset.item_num
-            return self.pairs(users.repeat(n_items), np.tile(np.arange(n_items), len(users))).view(
-                -1, n_items
-            )
+            scores = self.pairs(users.repeat(n_items), np.tile(np.arange(n_items), len(users)))
+            return scores.view(-1, n_items)
 
     def own_rows(self, users: np.ndarray) -> Tensor:
         scores = self.model.full_sort_predict(self._input({self.dataset.uid_field: users}))

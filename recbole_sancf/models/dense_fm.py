@@ -27,7 +27,6 @@ class DenseFM(PairScorer):
 
     def score_grid(self, users: Tensor, items: Tensor) -> Tensor:
         of_user, of_item = self.factors.weight.chunk(2, dim=1)
-        alone = self.score(users, torch.zeros_like(users))[:, None] + self.score(
-            torch.zeros_like(items), items
-        )
+        user_terms = self.score(users, torch.zeros_like(users))[:, None]
+        alone = user_terms + self.score(torch.zeros_like(items), items)
         return alone - self.linear.bias + (users @ of_user.T) @ (items @ of_item.T).T

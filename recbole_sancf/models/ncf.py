@@ -32,9 +32,8 @@ class NCFOptions(TowerOptions):
         return {"learner": "sgd"} if self.mf_pretrain_path else {}
 
     def idle(self) -> dict[str, str]:
-        return super().idle() | (
-            {} if self.mf_pretrain_path else {"alpha": "it weighs the two pretrained models"}
-        )
+        own = {} if self.mf_pretrain_path else {"alpha": "it weighs the two pretrained models"}
+        return super().idle() | own
 
 
 class NCF(PairScorer):
@@ -49,10 +48,8 @@ class NCF(PairScorer):
             self._start_from_runs(self.options.mf_pretrain_path, self.options.mlp_pretrain_path, dataset)
 
     def embedding_width(self, config: Config) -> int:
-        self.sizes = [
-            self.options.mf_embedding_size or self.options.embedding_size,
-            self.options.embedding_size,
-        ]
+        size = self.options.embedding_size
+        self.sizes = [self.options.mf_embedding_size or size, size]
         return sum(self.sizes)
 
     def build(self, config: Config) -> None:
@@ -77,8 +74,7 @@ class NCF(PairScorer):
         alpha = self.options.alpha
         tables = ("user_embedding.weight", "item_embedding.weight")
         joined = {name: torch.cat([gmf[name], mlp[name]], dim=1) for name in tables}
-        joined["output.weight"] = torch.cat(
-            [alpha * gmf["output.weight"], (1 - alpha) * mlp["output.weight"]], 1
-        )
+        output_weights = [alpha * gmf["output.weight"], (1 - alpha) * mlp["output.weight"]]
+        joined["output.weight"] = torch.cat(output_weights, dim=1)
         joined["output.bias"] = (1 - alpha) * mlp["output.bias"]
         self.load_state_dict(mlp | joined)

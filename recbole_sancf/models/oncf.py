@@ -2,7 +2,6 @@
 
 from typing import Annotated
 
-from pydantic import Field
 from recbole.config import Config
 from torch import Tensor, nn
 
@@ -14,9 +13,7 @@ _NUMBERS_IN_CACHE = 2**20
 
 
 class ONCFOptions(TowerOptions):
-    embedding_size: Annotated[
-        int, Field(ge=1, le=512)
-    ]  # it is squared: a batch of 512 then needs about 10 GB
+    embedding_size: Annotated[int, whole(1, 512)]  # it is squared: at 512 a batch needs about 10 GB
     n_layers: Annotated[int, whole(1, 1000)]  # convolutions
     n_channels: Annotated[int, whole(1, 1024)]
 

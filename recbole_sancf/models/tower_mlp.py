@@ -12,9 +12,8 @@ class TowerMLP(PairScorer):
     pairs_at_once = 4096
 
     def build(self, config: Config) -> None:
-        self.tower = Tower(
-            self.options.embedding_size, self.options.n_layers - 1, self.options.dropout_prob, self.backend
-        )
+        options = self.options
+        self.tower = Tower(options.embedding_size, options.n_layers - 1, options.dropout_prob, self.backend)
         self.output = nn.Linear(self.tower.out_features, 1)
 
     def score(self, user: Tensor, item: Tensor) -> Tensor:

@@ -30,9 +30,8 @@ def has_private_ops() -> bool:
     try:
         with constant_weights():
             y = linear(x, torch.nn.Parameter(x), relu=True)
-        torch.ops.aten.threshold_backward.grad_input(
-            torch.ops.aten.threshold_backward(x, y, 0), y, 0, grad_input=x
-        )
+        relu_gradient = torch.ops.aten.threshold_backward
+        relu_gradient.grad_input(relu_gradient(x, y, 0), y, 0, grad_input=x)
     except (AttributeError, RuntimeError, TypeError):
         return False
     return True

@@ -110,9 +110,8 @@ def explained(error: ValidationError, *outer: str) -> RunError:
     expected = first["msg"].removeprefix("Value error, ").removeprefix("Input should be ")
     if not key:  # the options do not go together
         return RunError(expected)
-    choices = (
-        re.findall(r"\w+", expected.removeprefix("one of ")) if expected.startswith(("one of", "'")) else []
-    )
+    is_choice = expected.startswith(("one of", "'"))
+    choices = re.findall(r"\w+", expected.removeprefix("one of ")) if is_choice else []
     hint = f"; {nearest(first['input'], set(choices) - {'or'})}" if choices else ""
     expected = re.sub(r"^List should have", "a list of", expected).partition(" after validation")[0]
     return RunError(f"{key} must be {expected}, not {first['input']!r}{hint}")
@@ -212,8 +211,7 @@ def merge(*layers: Values) -> Values:
         for key, value in layer.items():
             earlier = _by_phase(key, merged.get(key))
             if isinstance(value, dict):
-                value = merge(
-                    earlier if isinstance(earlier, dict) and key not in _SINGLE_CHOICES else {}, value
-                )
+                extends = isinstance(earlier, dict) and key not in _SINGLE_CHOICES
+                value = merge(earlier if extends else {}, value)
             merged[key] = value
     return merged

@@ -70,9 +70,6 @@ def data_keys() -> list[str]:
 
 def keys_of_any_run() -> set[str]:
     """So that an option of another model can be told from a misspelling."""
-    files = [
-        *RECBOLE_PROPERTIES.glob("model/*.yaml"),
-        *shipped("model").values(),
-        *shipped("protocol").values(),
-    ]
+    ours = [*shipped("model").values(), *shipped("protocol").values()]
+    files = [*RECBOLE_PROPERTIES.glob("model/*.yaml"), *ours]
     return {key for path in files for key in _read(path)} | _IGNORED_BY_RECBOLE

@@ -60,9 +60,7 @@ class Origin:
     changed: Values  # by files or flags
     unused: list[str]  # options of other models, which a shared file holds
     undeclared: list[str]  # that a user's own class has yet to show that it reads
-    ignored: dict[str, str] = field(
-        default_factory=dict
-    )  # idle options that the user has set, with the reason
+    ignored: dict[str, str] = field(default_factory=dict)  # idle options that the user has set, and why
 
     def remarks(self) -> list[str]:
         """For the log: what the user has set in vain."""
@@ -91,19 +89,11 @@ class Resolver:
             parse(key, value, self._type(key, known))
         layers = [self._file_layers(prefix, values, known) for prefix, values in sources.files]
         layers.append(self._layers(sources.flags, known, is_shared=False))
-        strange = list(
-            dict.fromkeys(n for key in sources.written if (n := key.partition(".")[0]) not in known)
-        )
+        names = dict.fromkeys(key.partition(".")[0] for key in sources.written)
+        strange = [name for name in names if name not in known]
         unused, undeclared = ([], strange) if self.reads is None else (strange, [])
-        origin = Origin(
-            sources,
-            self.model.__name__,
-            defaults | sources.stored,
-            merge(*layers[-1]),
-            merge(*chain(*layers)),
-            unused,
-            undeclared,
-        )
+        flags, changed, name = merge(*layers[-1]), merge(*chain(*layers)), self.model.__name__
+        origin = Origin(sources, name, defaults | sources.stored, flags, changed, unused, undeclared)
         replaced = [key for key in sources.written if replaces_dicts and key in defaults]
         base = defaults | dict.fromkeys(replaced) | sources.stored
         return merge(base, *chain(*self._with_preset(layers))), origin
@@ -130,9 +120,8 @@ class Resolver:
             # A real option is seldom a misspelling, so only a close name is worth a hint.
             has_hint = name in _OTHER_NAMES or get_close_matches(name, spellings, cutoff=0.65)
             run = f"{self.model.__name__} under protocol {self.sources.first('protocol')}"
-            raise RunError(
-                f"{run} does not use option {name!r}" + f"; {nearest(name, spellings)}" * bool(has_hint)
-            )
+            hint = f"; {nearest(name, spellings)}" if has_hint else ""
+            raise RunError(f"{run} does not use option {name!r}{hint}")
 
     def _file_layers(self, prefix: str, values: Values, known: Values) -> list[Values]:
         """A later protocol overrides the file's, and also replaces the values that came from that one."""
@@ -154,8 +143,5 @@ class Resolver:
             return layers
         place = min(naming[-1], sum(bool(prefix) for prefix, _ in self.sources.files))
         preset = model_defaults(self.model, name)
-        return [
-            *layers[:place],
-            [{key: self.sources.stored.get(key, preset[key]) for key in preset}],
-            *layers[place:],
-        ]
+        as_stored = {key: self.sources.stored.get(key, value) for key, value in preset.items()}
+        return [*layers[:place], [as_stored], *layers[place:]]

@@ -21,14 +21,14 @@ class MachineOptions(t.Frozen):
     """Where and how visibly a run works. They change only rounding, so a resumed run may have others."""
 
     use_gpu: t.Switch
-    gpu_id: (
-        Annotated[str, Field(pattern=r"^(-1|\d+(, ?\d+)*)$"), t.expecting("a GPU number such as 0")] | None
-    )
+    gpu_id: Annotated[str, t.matching(r"-1|\d+(, ?\d+)*", "a GPU number such as 0")] | None
     backend: Literal["auto", "reference"]
     show_progress: t.Switch
     state: Annotated[str, t.one_of("debug", "info", "warning", "error", "critical")] | None
     data_path: str
-    download_url: Annotated[str, Field(pattern=r"^https?://\S+$"), t.expecting("an http(s) address")] | None
+    download_url: (
+        Annotated[str, t.matching(r"https?://\S+", "an address that starts with http or https")] | None
+    )
     checkpoint_dir: str
     output_dir: str | None = Field(exclude=True)
     accept_terms: t.Switch = Field(exclude=True)
@@ -61,9 +61,7 @@ class DataOptions(DataFiles, SplitOptions):
 
     columns: list[str] | None
     encoding: t.Encoding | None
-    field_separator: Annotated[
-        str, Field(pattern=r'^[^\r\n"]+$'), t.expecting("what stands between two cells")
-    ]
+    field_separator: Annotated[str, t.matching(r'[^\r\n"]+', "what stands between two cells")]
     seq_separator: str
     time_format: str | None
     time_ties: Literal["random", "file"] | None = None
@@ -96,9 +94,7 @@ class EvaluationOptions(SplitOptions):
 
     metrics: Annotated[list[str], Field(min_length=1)]
     topk: Annotated[list[Annotated[int, t.whole(1, 100_000)]], Field(min_length=1)]
-    valid_metric: Annotated[
-        str, Field(pattern=r"^[A-Za-z]+(@[1-9]\d*)?$"), t.expecting("a metric such as NDCG@10")
-    ]
+    valid_metric: Annotated[str, t.matching(r"[A-Za-z]+(@[1-9]\d*)?", "a metric such as NDCG@10")]
     metric_decimal_place: t.Whole
     tail_ratio: t.NotNegative | None
     eval_batch_size: t.Count
@@ -202,11 +198,8 @@ class Options(MachineOptions, DataOptions, EvaluationOptions, TrainingOptions):
     @property
     def gpus(self) -> list[str]:
         """Those asked for. The numbers count the GPUs that CUDA_VISIBLE_DEVICES leaves visible."""
-        return (
-            self.gpu_id.replace(" ", "").split(",")
-            if self.use_gpu and self.gpu_id not in (None, "-1")
-            else []
-        )
+        is_wanted = self.use_gpu and self.gpu_id != "-1"
+        return self.gpu_id.replace(" ", "").split(",") if is_wanted and self.gpu_id else []
 
     @property
     def device(self) -> torch.device:

@@ -2,6 +2,7 @@
 
 import codecs
 import math
+import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
@@ -30,6 +31,10 @@ def expecting(description: str, holds: Callable[[Any], object] = lambda _: True)
 def whole(low: int, high: float = math.inf) -> WrapValidator:
     bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
     return expecting(f"a whole number {bounds}", lambda number: low <= number <= high)
+
+
+def matching(pattern: str, description: str) -> WrapValidator:
+    return expecting(description, re.compile(pattern).fullmatch)
 
 
 def one_of(*names: str) -> WrapValidator:
@@ -61,9 +66,7 @@ NotNegative = Annotated[_Finite, Field(ge=0), expecting("a number of at least 0"
 Positive = Annotated[_Finite, Field(gt=0), expecting("a number above 0")]
 Probability = Annotated[float, Field(ge=0, lt=1), expecting("a number from 0 up to, but not including, 1")]
 Encoding = Annotated[str, expecting("the name of an encoding, such as cp1252", codecs.lookup)]
-Intervals = Annotated[
-    str, Field(pattern=f"^{_INTERVAL}(;{_INTERVAL})*$"), expecting('a quoted interval such as "[5,inf)"')
-]
+Intervals = Annotated[str, matching(f"{_INTERVAL}(;{_INTERVAL})*", 'a quoted interval such as "[5,inf)"')]
 Filter = Annotated[Intervals | list[str], expecting('a quoted interval such as "[5,inf)", or a list of ids')]
 Columns = Annotated[Literal["*"] | list[str], expecting("a list of columns, or *")]
 Threshold = Annotated[dict[str, Number], AfterValidator(_one_entry)]
@@ -71,9 +74,7 @@ Shares = Annotated[
     list[NotNegative], expecting("three shares such as [8, 1, 1]", lambda s: len(s) == 3 and s[0] and s[2])
 ]
 Mode = Annotated[
-    str,
-    Field(pattern=r"^(full|labeled|(uni|pop)[1-9]\d*)$"),
-    expecting("full, labeled, uniN or popN, such as uni100"),
+    str, matching(r"full|labeled|(uni|pop)[1-9]\d*", "full, labeled, or such as uni100 or pop100")
 ]
 
 

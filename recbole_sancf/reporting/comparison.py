@@ -57,18 +57,13 @@ class Comparison:
         samples = {name: _sample(runs, metric) for name, runs in scores.items() if runs}
         records = []
         for name, sample in samples.items():
-            record: dict[str, Any] = {
-                "dataset": self.dataset,
-                "name": name,
-                "ranking": ranking,
-                "metric": metric,
-            }
+            record: dict[str, Any] = {"name": name, "ranking": ranking, "metric": metric}
             record |= {"runs": len(sample.seeds), "sd": round(pd.Series(sample.seeds).std(), 12)}
             record |= zip(("mean", "low", "high"), statistics.mean(sample), strict=False)
             if name != self.reference and self.reference in samples:
                 keys = ("difference", "difference_low", "difference_high", "p")
                 record |= zip(keys, statistics.difference(sample, samples[self.reference]), strict=True)
-            records.append(record | {"reference": self.reference})
+            records.append(record | {"dataset": self.dataset, "reference": self.reference})
         table = pd.DataFrame(records, columns=SUMMARY_COLUMNS)
         table["p_holm"] = statistics.holm(table["p"])
         is_better = (table["difference"] > 0) != is_smaller_better(metric)

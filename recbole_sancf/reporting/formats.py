@@ -81,13 +81,8 @@ def as_latex(table: Table) -> str:
         head = [begin, r"\toprule", " & ".join(headings) + r" \\", r"\midrule"]
         blocks.append("\n".join([*head, *lines, r"\bottomrule", r"\end{tabular}"]))
     caption = _latex(" ".join([f"{table.title}.", *table.notes, "The best is bold, the second underlined."]))
-    begin = "\n".join(
-        [
-            r"\begin{table}",
-            r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
-            rf"\caption{{{caption}}}\smallskip",
-        ]
-    )
+    style = r"\centering\footnotesize\setlength{\tabcolsep}{3pt}"
+    begin = "\n".join([r"\begin{table}", style, rf"\caption{{{caption}}}\smallskip"])
     return "\n".join([begin, "\n\n\\medskip\n".join(blocks), r"\end{table}"])
 
 

@@ -37,12 +37,10 @@ def write_report(records: list[RunRecord], reference: str, folder: Path) -> Repo
 
     main = [tables.main_table(comparison) for comparison in comparisons]
     write_text(folder / "table.md", "\n\n".join(map(_markdown, comparisons)) + "\n")
-    write_text(
-        folder / "table.tex", "\n\n".join([r"% Needs \usepackage{booktabs}", *map(as_latex, main)]) + "\n"
-    )
-    return Report(
-        results, summary, "\n\n".join(map(as_text, main)), _write_page_and_figures(comparisons, folder)
-    )
+    latex = [r"% Needs \usepackage{booktabs}", *map(as_latex, main)]
+    write_text(folder / "table.tex", "\n\n".join(latex) + "\n")
+    figures = _write_page_and_figures(comparisons, folder)
+    return Report(results, summary, "\n\n".join(map(as_text, main)), figures)
 
 
 def _result(record: RunRecord, folder: Path) -> dict[str, Any]:
@@ -57,11 +55,8 @@ def _result(record: RunRecord, folder: Path) -> dict[str, Any]:
         row |= {key: result[key] for key in ("best_valid_score", "best_epoch")}
         row |= {"epochs": len(result["history"]), **record.cost}
     options = record.varied | record.tuned
-    return row | {
-        "options": json.dumps(options) if options else None,
-        "folder": record.folder_from(folder),
-        "error": record.problem,
-    }
+    row["options"] = json.dumps(options) if options else None
+    return row | {"folder": record.folder_from(folder), "error": record.problem}
 
 
 def _markdown(comparison: Comparison) -> str:

@@ -87,11 +87,7 @@ def saved_files(folder: Path, name: str, columns: Iterable[str]) -> list[Path]:
     paths = _files(folder, name)
     png, pdf, csv = (path.read_bytes() if path.is_file() else b"" for path in paths)
     is_own = csv.startswith(f"{','.join(columns)}\n".encode())
-    marks = [
-        b"Matplotlib" in png and _PNG_RESOLUTION in png,
-        b"Matplotlib" in pdf and b"/CreationDate" not in pdf,
-        True,
-    ]
+    marks = [_PNG_RESOLUTION in png, b"Matplotlib" in pdf and b"/CreationDate" not in pdf, True]
     return [path for path, has_mark in zip(paths, marks, strict=True) if is_own and has_mark]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,31 +18,17 @@ from recbole_sancf.errors import RunError, unknown
 from recbole_sancf.files import StrPath
 from recbole_sancf.folder import RunFolder
 from recbole_sancf.models.base import Recommender
+from recbole_sancf.options import properties, schema
 from recbole_sancf.options.parse import looked_up, merge
-from recbole_sancf.options.properties import (
-    UNLISTED_BY_RECBOLE,
-    model_defaults,
-    read_properties,
-    recbole_defaults,
-)
 from recbole_sancf.options.resolve import Resolver, Sources
-from recbole_sancf.options.schema import (
-    DataFiles,
-    MachineOptions,
-    ModelOptions,
-    Options,
-    Values,
-    WeightFiles,
-    keys_of,
-    names_a_file,
-)
+from recbole_sancf.options.schema import Options, Values, keys_of
 from recbole_sancf.protocols import PROTOCOLS, protocol_of
 from recbole_sancf.runs.idle import GENERAL_OPTIONS, idle_options
 
 # These name files outside a run's folder, which RecBole would unpickle. A checkpoint replaces what they hold.
 _SELF_CONTAINED = {
     **dict.fromkeys(["use_pretrain", "save_dataset", "save_dataloaders"], False),
-    **dict.fromkeys([*keys_of(WeightFiles), "dataset_save_path", "dataloaders_save_path"]),
+    **dict.fromkeys([*keys_of(schema.WeightFiles), "dataset_save_path", "dataloaders_save_path"]),
     "train_method": "no_pretrain",
 }
 
@@ -54,46 +41,39 @@ def configure(
 
 def configure_from(sources: Sources, reads: Collection[str] | None = None) -> Options:
     """`reads` are the keys that a user's own class was seen to look up. Without them it gets any option."""
-    named, dataset, protocol = map(sources.first, ("model", "dataset", "protocol"))
-    model = named if isinstance(named, type) else find_model(named)
-    if not (PROTOCOLS[protocol].runs_any_model or issubclass(model, GeneralRecommender)):
+    named, dataset, name = map(sources.first, ("model", "dataset", "protocol"))
+    model, protocol = named if isinstance(named, type) else find_model(named), PROTOCOLS[name]
+    if not (protocol.runs_any_model or issubclass(model, GeneralRecommender)):
         raise RunError(f"{model.__name__} is not a general recommender, so it needs --protocol=recbole")
-    if names_a_file(dataset) or Path(dataset).is_file():
+    if schema.names_a_file(dataset) or Path(dataset).is_file():
         dataset = str(Path(dataset).expanduser().absolute())
-
-    def defaults_under(name: str) -> Values:
-        stock = read_properties("run") | recbole_defaults(model, Path(dataset).name)
-        own = model_defaults(PROTOCOLS[name].model_class(model))
-        return merge(
-            stock,
-            PROTOCOLS[name].defaults(name, dataset)[0],
-            {} if sources.stored else _ncf_files(dataset),
-            own,
-        )
-
-    running = PROTOCOLS[protocol].model_class(model)
-    declared = running.options_class() if issubclass(running, Recommender) else ModelOptions
-    reads = reads if is_users_own(model) else UNLISTED_BY_RECBOLE.get(model.__name__, [])
-    values, origin = Resolver(sources, running, declared, defaults_under, reads).resolve(
-        PROTOCOLS[protocol].replaces_dicts
+    if not is_users_own(model):
+        reads = properties.UNLISTED_BY_RECBOLE.get(model.__name__, [])
+    running = protocol.model_class(model)
+    declared = running.options_class() if issubclass(running, Recommender) else schema.ModelOptions
+    resolver = Resolver(
+        sources, running, declared, partial(_defaults, model, dataset, bool(sources.stored)), reads
     )
-    values |= {"model": stored_name(model), "dataset": dataset, "protocol": protocol} | _with_valid_metric(
-        values
-    )
-    for key in keys_of(DataFiles, WeightFiles) - {"dataset"} | {"data_path"}:
+    values, origin = resolver.resolve(protocol.replaces_dicts)
+    values |= {"model": stored_name(model), "dataset": dataset, "protocol": name} | _with_valid_metric(values)
+    for key in keys_of(schema.DataFiles, schema.WeightFiles) - {"dataset"} | {"data_path"}:
         if values.get(key) and values[key] != sources.stored.get(key):
             values[key] = str(Path(values[key]).expanduser().absolute())
 
     options = Options(**values, model_class=model, origin=origin)
     config = to_config(options)
-    options = options.replace(eval_args=config["eval_args"])  # RecBole fills in the keys that are left out
-    if issubclass(running, Recommender):
-        implied = running.parse_options(running.with_defaults(config)).implied()
-        options = options.replace(
-            **{k: v for k, v in implied.items() if k not in sources.written | sources.stored}
-        )
+    implied = running.parse_options(config).implied() if issubclass(running, Recommender) else {}
+    implied = {key: value for key, value in implied.items() if key not in sources.written | sources.stored}
+    options = options.replace(**implied, eval_args=config["eval_args"])  # RecBole fills in its missing keys
     _check(options, config)
     return _without_idle_flags(options, config, reads)
+
+
+def _defaults(model: type, dataset: str, is_stored: bool, protocol: str) -> Values:
+    stock = properties.read_properties("run") | properties.recbole_defaults(model, Path(dataset).name)
+    own = properties.model_defaults(PROTOCOLS[protocol].model_class(model))
+    ncf_files = {} if is_stored else _ncf_files(dataset)
+    return merge(stock, PROTOCOLS[protocol].defaults(protocol, dataset)[0], ncf_files, own)
 
 
 def reopen(
@@ -106,12 +86,11 @@ def reopen(
     stored = folder.read_options()
     if str(stored.get("gpu_id", "")).isdigit() and int(stored["gpu_id"]) >= torch.cuda.device_count():
         stored["gpu_id"] = "0"  # the folder has moved to a machine with fewer GPUs
-    stored = {
-        key: value for key, value in stored.items() if key not in ("nproc", "world_size", "group_offset")
-    }
+    for key in ("nproc", "world_size", "group_offset"):
+        stored.pop(key, None)
     options = configure(flags, config_files, stored)
     for key, value in options.values().items():
-        is_fixed = key not in {*keys_of(MachineOptions), *may_change}
+        is_fixed = key not in {*keys_of(schema.MachineOptions), *may_change}
         if is_fixed and key in stored | options.origin.sources.written and value != stored.get(key):
             raise RunError(
                 f"the run in {folder.path} has {key}={stored.get(key)}, which cannot change to {value}"
@@ -123,15 +102,14 @@ def reopen(
 
 def self_contained(options: Options, folder: RunFolder) -> Options:
     changes = {key: value for key, value in _SELF_CONTAINED.items() if options.get(key)}
-    return options.replace(
-        **changes | ({"pre_model_path": str(folder.checkpoint_file)} if options.pre_model_path else {})
-    )
+    weights = {"pre_model_path": str(folder.checkpoint_file)} if options.pre_model_path else {}
+    return options.replace(**changes | weights)
 
 
 def preset(model: str | type) -> Values:
     """The options of `--preset=tuned`, as a `config_dict` for stock RecBole."""
     model = model if isinstance(model, type) else find_model(model)
-    if not (values := model_defaults(model, "tuned")):
+    if not (values := properties.model_defaults(model, "tuned")):
         raise RunError(f"{model.__name__} has no preset that stock RecBole can run: SANCF and MLP have")
     return values
 
@@ -140,11 +118,9 @@ def _ncf_files(train: str) -> Values:
     """The NCF paper's files belong together by their names."""
     stem, marker, packing = train.rpartition(".train.rating")
     test, negatives = (f"{stem}.test.{kind}{packing}" for kind in ("rating", "negative"))
-    return (
-        {"test_path": test, "negatives_path": negatives if Path(negatives).exists() else None}
-        if marker
-        else {}
-    )
+    if not marker:
+        return {}
+    return {"test_path": test, "negatives_path": negatives if Path(negatives).exists() else None}
 
 
 def _with_valid_metric(values: Values) -> Values:
@@ -157,9 +133,8 @@ def _with_valid_metric(values: Values) -> Values:
     kind = metric_types[name.lower()]
     if kind != metric_types[metrics[0].lower()]:
         raise RunError(f"valid_metric {valid_metric} does not go with {metrics[0]}: only one of them ranks")
-    if bool(k) != (
-        kind == EvaluatorType.RANKING and "rec.meanrank" not in metrics_dict[name.lower()].metric_need
-    ):
+    takes_k = kind == EvaluatorType.RANKING and "rec.meanrank" not in metrics_dict[name.lower()].metric_need
+    if bool(k) != takes_k:
         raise RunError(f"valid_metric must be {name if k else name + '@10'}, not {valid_metric!r}")
     return {
         "metrics": metrics if name.lower() in map(str.lower, metrics) else [*metrics, name],
@@ -201,9 +176,11 @@ def _without_idle_flags(options: Options, config: Config, reads: Collection[str]
         default = looked_up(origin.defaults, key)
         if looked_up(origin.changed, key, default) == default:
             continue
-        if key not in GENERAL_OPTIONS and "." not in key and (reads is None or key in reads):
-            doubtful += [key] * (reads is None)  # a user's own class may give it a meaning
-        elif key not in GENERAL_OPTIONS and looked_up(origin.flags, key, default) != default:
+        is_general = key in GENERAL_OPTIONS
+        if not is_general and "." not in key and (reads is None or key in reads):
+            if reads is None:  # a user's own class may give it a meaning
+                doubtful.append(key)
+        elif not is_general and looked_up(origin.flags, key, default) != default:
             raise RunError(f"{key} would have no effect: {reason}")
         else:
             ignored[key] = reason

@@ -11,16 +11,8 @@ from recbole_sancf.training.batches import trains_on_pairs
 
 _OF_EPOCHS = {*training_arguments, "shuffle", "enable_amp", "enable_scaler"}
 # People loop over models and datasets with one set of flags, so these are accepted even where they are idle.
-GENERAL_OPTIONS = {
-    *_OF_EPOCHS,
-    "seed",
-    "stopping_batches",
-    "worker",
-    "data_path",
-    "checkpoint_dir",
-    "ip",
-    "port",
-}
+GENERAL_OPTIONS = {*_OF_EPOCHS, "seed", "stopping_batches", "worker"}
+GENERAL_OPTIONS |= {"data_path", "checkpoint_dir", "ip", "port"}
 _OF_SEQUENCES = "ITEM_LIST_LENGTH_FIELD LIST_SUFFIX MAX_ITEM_LIST_LENGTH POSITION_FIELD"
 _OF_GRAPHS = (
     "HEAD_ENTITY_ID_FIELD TAIL_ENTITY_ID_FIELD RELATION_ID_FIELD ENTITY_ID_FIELD kg_reverse_r "
@@ -34,9 +26,7 @@ def idle_options(options: Options, config: Config) -> dict[str, str]:
     rules = [*_of_data(options, config), *_of_training(options, config), *protocol.idle_options(config)]
     idle = {key: reason for applies, keys, reason in rules if applies for key in keys.split()}
     model = protocol.model_class(options.model_class)
-    return idle | (
-        model.parse_options(model.with_defaults(config)).idle() if issubclass(model, Recommender) else {}
-    )
+    return idle | model.parse_options(config).idle() if issubclass(model, Recommender) else idle
 
 
 def _of_data(options: Options, config: Config) -> Rules:
@@ -47,24 +37,17 @@ def _of_data(options: Options, config: Config) -> Rules:
     yield not has_features, "filter_inter_by_user_or_item", "load_col names no user or item features"
     yield options.data_file or options.dataset == FRAME, "download_url data_path", "the dataset has no name"
     filtered_on = [*(options.val_interval or {}), *(options.threshold or {})]
-    reads_time = (
-        args["order"] == "TO" or options.loads(options.TIME_FIELD) or options.TIME_FIELD in filtered_on
-    )
+    time = options.TIME_FIELD
+    reads_time = args["order"] == "TO" or options.loads(time) or time in filtered_on
     yield not reads_time, "time_format", "no time is read"
     yield "RS" not in args["split"], "eval_args.group_by", "the splits LS and TS are always by user"
     filters = "val_interval user_inter_num_interval item_inter_num_interval rm_dup_inter"
     yield is_presplit, f"eval_args.split eval_args.group_by {filters}", "the split is given"
     yield is_presplit and not options.holds_out_validation, "eval_args.order", "the split is given"
-    yield (
-        options.negatives_path and args["mode"]["test"] != "full",
-        "eval_args.mode.test",
-        "the negatives are given",
-    )
-    yield (
-        options.get("valid_metric_bigger") != options.maximizes,
-        "valid_metric_bigger",
-        "valid_metric decides it",
-    )
+    has_negatives = options.negatives_path and args["mode"]["test"] != "full"
+    yield has_negatives, "eval_args.mode.test", "the negatives are given"
+    is_overruled = options.get("valid_metric_bigger") != options.maximizes
+    yield is_overruled, "valid_metric_bigger", "valid_metric decides it"
     yield "tailpercentage" not in map(str.lower, options.metrics), "tail_ratio", "it needs TailPercentage"
 
 

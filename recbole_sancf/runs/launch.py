@@ -83,9 +83,8 @@ def _on_this_machine(options: Options) -> Iterator[tuple[ProcessGroup, _Rank]]:
         for local_rank in range(1, count):
             process = new_process(threads)
             undo.callback(process.shutdown, kill_workers=True)
-            others.append(
-                process.submit(_run, replace(first, rank=offset + local_rank, gpu=gpus[local_rank]))
-            )
+            own = replace(first, rank=offset + local_rank, gpu=gpus[local_rank])
+            others.append(process.submit(_run, own))
         store.add("present", 1)
         deadline = time.monotonic() + _TIME_TO_JOIN.total_seconds()
         while (present := store.add("present", 0)) < first.size:  # torch's own wait ignores Ctrl-C
@@ -124,17 +123,15 @@ def _train_along(group: ProcessGroup, own: _Rank) -> tuple[Path, dict[str, Any]]
     with TemporaryDirectory() as scratch, without_recbole_warnings():
         folder, model = RunFolder(Path(scratch)), own.model if is_users_own(own.model) else values["model"]
         options = configure({"model": model, "gpu_id": own.gpu}, stored=values)
-        protocol = protocol_of(
-            self_contained(options, folder).replace(checkpoint_dir=scratch, log_wandb=False)
-        )
+        options = self_contained(options, folder).replace(checkpoint_dir=scratch, log_wandb=False)
+        protocol = protocol_of(options)
         trainer = protocol.trainer(protocol.restore(snapshot, folder.atomic_dir))
         trainer.restore(checkpoint)
         trainer.group = group
         while isinstance(message := group.broadcast(), int):  # an epoch, until the result comes
             # Dropout must differ between processes, and come out the same in a resumed run.
-            torch.manual_seed(
-                np.random.SeedSequence([options.seed, message, group.rank]).generate_state(1)[0]
-            )
+            [seed] = np.random.SeedSequence([options.seed, message, group.rank]).generate_state(1)
+            torch.manual_seed(seed)
             with deterministic(bool(options.reproducibility) and not own.gpu):
                 trainer.epoch_loop._train_epoch(trainer, trainer.loaders.train, message)
     return message

@@ -27,21 +27,16 @@ from recbole_sancf.version import __version__
 def describe_preset(options: Options) -> str | None:
     if not (name := options.get("preset")):
         return None
-    preset, own = (
-        model_defaults(protocol_of(options).model_class(options.model_class), name),
-        dotted(options.values()),
-    )
+    preset = model_defaults(protocol_of(options).model_class(options.model_class), name)
+    own = dotted(options.values())
     changed = [key for key, value in dotted(preset).items() if own.get(key) != value]
     return name + (f", except {', '.join(changed)}" if changed else "")
 
 
 def heading(options: Options) -> dict[str, Any]:
-    named = {"model": options.model_class.__name__, "dataset": options.dataset_name}
-    return named | {
-        "protocol": options.protocol,
-        "seed": options.seed,
-        "evaluation": protocol_of(options).describe(),
-    }
+    named: dict[str, Any] = {"model": options.model_class.__name__, "dataset": options.dataset_name}
+    named |= {"protocol": options.protocol, "seed": options.seed}
+    return named | {"evaluation": protocol_of(options).describe()}
 
 
 def values_in_force(folder: RunFolder, model: torch.nn.Module) -> Values:
@@ -87,10 +82,8 @@ def per_user_table(options: Options, test: Dataset, collected: DataStruct) -> pa
     """A row for each ranked list, with the user's own ids. Several held-out items share one cell."""
     config = to_config(options)
     users, items = (test.inter_feat[field].numpy() for field in (test.uid_field, test.iid_field))
-    table = pd.DataFrame(
-        {"user_id": test.id2token(test.uid_field, users), "item_id": test.id2token(test.iid_field, items)},
-        index=users,
-    )
+    ids = {"user_id": test.id2token(test.uid_field, users), "item_id": test.id2token(test.iid_field, items)}
+    table = pd.DataFrame(ids, index=users)
     # Lists are ranked in the order of users, except that a sequential model ranks all items once per row.
     if not (config["MODEL_TYPE"] == ModelType.SEQUENTIAL and config["eval_args"]["mode"]["test"] == "full"):
         table = table.sort_index(kind="stable")

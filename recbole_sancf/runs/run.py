@@ -38,9 +38,7 @@ Ids = str | int | Iterable[str | int] | None
 def _names(ids: Ids) -> list[str] | None:
     if ids is None:
         return None
-    return [
-        as_text(name) for name in ([ids] if isinstance(ids, str) or not isinstance(ids, Iterable) else ids)
-    ]
+    return list(map(as_text, [ids] if isinstance(ids, str) or not isinstance(ids, Iterable) else ids))
 
 
 def load(path: StrPath, /, model: type | None = None, **options: Any) -> "Run":
@@ -54,9 +52,8 @@ def load(path: StrPath, /, model: type | None = None, **options: Any) -> "Run":
     run = Run(Path(path), options | ({"model": model} if model else {}))
     with run._isolated({}) as checked:
         if run._checkpoint["training"]:
-            logger.warning(
-                f"{path} is not finished: these are the weights of epoch {run._checkpoint['epoch']}"
-            )
+            epoch = run._checkpoint["epoch"]
+            logger.warning(f"{path} is not finished: these are the weights of epoch {epoch}")
         if change := protocol_of(checked).change_since(run._snapshot):
             logger.warning(f"{change}: the run's own copy is used")
     return run
@@ -132,9 +129,8 @@ class Run:
     def inspect(self, users: Ids = None, items: Ids = None) -> Inspection:
         """The attention of these pairs, and the layers' importance. Items default to the test items."""
         with self._opened() as (options, data):
-            return inspect(
-                self._model(options, data), data.splits, self._checkpoint, _names(users), _names(items)
-            )
+            model = self._model(options, data)
+            return inspect(model, data.splits, self._checkpoint, _names(users), _names(items))
 
     def audit(self) -> Audit:
         """Whether the stored model's scores depend on the batch."""
@@ -209,6 +205,4 @@ class Run:
 
 
 def _read_only(values: dict[str, Any]) -> Mapping[str, Any]:
-    return MappingProxyType(
-        {key: _read_only(own) if isinstance(own, dict) else own for key, own in values.items()}
-    )
+    return MappingProxyType({k: _read_only(v) if isinstance(v, dict) else v for k, v in values.items()})

@@ -52,10 +52,8 @@ def keyed_folder(stem: Path, options: Options, *more: Any) -> Path:
     """`stem`, and a hash of the cache key, the model's revisions, the user's modules, and `more`."""
     classes = protocol_of(options).model_class(options.model_class).__mro__
     revisions = {cls.__name__: vars(cls)["revision"] for cls in classes if vars(cls).get("revision", 1) != 1}
-    key, own_code = (
-        cache_key(options) | ({"revisions": revisions} if revisions else {}),
-        OwnCode(options.model_class),
-    )
+    key = cache_key(options) | ({"revisions": revisions} if revisions else {})
+    own_code = OwnCode(options.model_class)
     plain = stem.with_name(f"{stem.name}-{short_hash(key, *more)}")
     if not own_code.parts or is_unedited_since(plain, own_code.files):
         return plain

@@ -65,13 +65,8 @@ def compare(
         output_dir: The study folder. The same call again continues the study.
         options: Any other option of the command, such as `trials`, `vary`, `workers` or `epochs`.
     """
-    named = {
-        "models": models,
-        "datasets": datasets,
-        "seeds": seeds,
-        "reference": reference,
-        "output_dir": output_dir,
-    }
+    named: dict[str, Any] = {"models": models, "datasets": datasets, "seeds": seeds, "reference": reference}
+    named |= {"output_dir": output_dir}
     options = {key: value for key, value in named.items() if value is not None} | options
     paths = [_find(source, output_dir) for source in sources]
     if paths and all(map(Path.is_dir, paths)):
@@ -130,10 +125,8 @@ def _check_reference(settings: Settings, names: Iterable[str]) -> None:
 
 def _report(records: list[RunRecord], settings: Settings, folder: StudyFolder) -> Study:
     folder.write(records, settings)
-    records = [
-        record.with_scores(folder.ranking_file(record) if settings.both_rankings else None)
-        for record in records
-    ]
+    other_ranking = folder.ranking_file if settings.both_rankings else lambda record: None
+    records = [record.with_scores(other_ranking(record)) for record in records]
     report = write_report(records, settings.reference or records[0].name, folder.path)
     folder.keep_figures(report.figures)
     failures = [f"{record.title}: {record.problem}" for record in records if record.problem]

@@ -62,10 +62,8 @@ def require_comparable(runs: Iterable[tuple[str, str, Values, Values]]) -> None:
     metrics: dict[str, set[tuple[str, int]]] = {}
     for table, name, options, data in runs:
         first_name, first_options, first_data = firsts.setdefault(table, (name, options, data))
-        a, b = (
-            dotted({key: own.get(key) for key in ["data_path", *data_keys()]})
-            for own in (first_options, options)
-        )
+        keys = ["data_path", *data_keys()]
+        a, b = (dotted({key: own.get(key) for key in keys}) for own in (first_options, options))
         differences = _differences({key: a.get(key) for key in _CANDIDATES}, b)
         if first_data["fingerprint"] != data["fingerprint"]:
             differences = _differences(a, b) + _differences(first_data["counts"], data["counts"])

@@ -49,11 +49,8 @@ def workers_for(settings: Settings, options: Options, n_jobs: int) -> Iterator[W
     with ThreadPoolExecutor(count) as pool:
         try:
             where = f", on GPUs {', '.join(gpus[:count])}" if gpus else ""
-            yield Workers(
-                lambda work: pool.submit(slots.run, work),
-                lambda: count,
-                f"{count} local, with {threads} of {cores} cores each{where}",
-            )
+            description = f"{count} local, with {threads} of {cores} cores each{where}"
+            yield Workers(lambda work: pool.submit(slots.run, work), lambda: count, description)
         finally:
             slots.close()
 

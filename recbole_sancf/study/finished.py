@@ -29,14 +29,8 @@ def collect(paths: list[Path]) -> tuple[list[RunRecord], dict[str, Any]]:
             raise RunError(f"{path} holds no run")
     known = {record.folder for record in records}
     records += _placed([path for path in dict.fromkeys(loose) if path not in known], records)
-    folders = [
-        (record.dataset, RunFolder(record.folder))
-        for record in records
-        if record.folder and record.is_finished
-    ]
-    require_comparable(
-        (table, str(run.path), run.read_options(), run.read_result()) for table, run in folders
-    )
+    folders = [(run.dataset, RunFolder(run.folder)) for run in records if run.folder and run.is_finished]
+    require_comparable((table, str(f.path), f.read_options(), f.read_result()) for table, f in folders)
     places: dict[str, RunRecord] = {}
     for record in records:
         if (other := places.setdefault(record.title, record)) is not record:
@@ -67,13 +61,10 @@ def _placed(paths: list[Path], earlier: list[RunRecord]) -> list[RunRecord]:
         differing = [k for k in keys if any((o.get(k) or None) != (settings.get(k) or None) for o in alike)]
         varied = {key: settings.get(key) for key in differing}
         first = (earlier + records)[0].dataset if earlier + records else Path(own["dataset"]).name
-        records.append(
-            RunRecord(_series(own), varied, datasets.get(_fingerprint(path), first), own["seed"], path)
-        )
+        dataset = datasets.get(_fingerprint(path), first)
+        records.append(RunRecord(_series(own), varied, dataset, own["seed"], path))
     models = list(by_model)
-    return sorted(
-        records, key=lambda record: (models.index(record.series), _order(record.varied), record.seed)
-    )
+    return sorted(records, key=lambda run: (models.index(run.series), _order(run.varied), run.seed))
 
 
 def _series(options: Values) -> str:

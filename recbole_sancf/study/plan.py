@@ -90,16 +90,14 @@ def plan_rows(request: Request, datasets: Datasets) -> list[Row]:
         layers = [*request.config_files, *files[0], *files[1], *shared, of_dataset]
         own_vary, own_space = _take_vary(own), own.pop("space", space)
         row = Row(model, dataset, own, layers, frame, own_space)
-        row = replace(
-            row, series=model or row.options.model_class.__name__, dataset=dataset or row.options.dataset_name
-        )
+        series = model or row.options.model_class.__name__
+        row = replace(row, series=series, dataset=dataset or row.options.dataset_name)
         usable = row.usable({key: to_vary[key] for key in to_vary if key not in dotted(own)}, datasets)
         choices = {key: to_vary[key] for key in usable} | own_vary
         for values in product(*choices.values()):
             variant = replace(row, varied=dict(zip(choices, values, strict=True)))
-            rows.append(
-                variant if own_space else variant.tried({}, datasets)
-            )  # a search may change what it reads
+            # A search may change what a class reads, so then it keeps every option.
+            rows.append(variant if own_space else variant.tried({}, datasets))
     _refuse_idle_flags(rows, shared, to_vary)
     if any(row.options.n_processes > 1 for row in rows):
         raise RunError(
@@ -136,9 +134,7 @@ def _take_vary(options: Values) -> dict[str, list[Any]]:
     given = {key: options.pop(key) for key in list(options) if key.partition(".")[0] == "vary"}
     if "vary" in given:
         given["vary"] = parse("vary", given["vary"], Any)
-    to_vary = {
-        key.partition(".")[2]: parse("vary", values, list | None) for key, values in dotted(given).items()
-    }
+    to_vary = {k.partition(".")[2]: parse("vary", v, list | None) for k, v in dotted(given).items()}
     if not all(key and values for key, values in to_vary.items()):
         raise RunError("vary needs an option and its values, as in --vary.n_layers=3,12")
     return to_vary

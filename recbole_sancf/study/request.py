@@ -96,9 +96,8 @@ def _named(kind: str, given: Any) -> dict[str, Values]:
 def _own_options(kind: str, own: Any) -> Values:
     if isinstance(own, Mapping):
         return dict(own)
-    return (
-        {} if own is None or (isinstance(own, str) and parse(kind, own, str | None) is None) else {kind: own}
-    )
+    is_empty = own is None or (isinstance(own, str) and parse(kind, own, str | None) is None)
+    return {} if is_empty else {kind: own}
 
 
 def _name_and_options(kind: str, item: Any) -> tuple[str, Values]:

@@ -40,9 +40,8 @@ def place_study(settings: Settings, rows: list[Row], kind: str) -> tuple[StudyFo
     def folder_for(rows: list[Row]) -> StudyFolder:
         # Without output_dir, the same command must still find its folder again.
         name = short_hash([(row.name, row.options.dataset, cache_key(row.options)) for row in rows])
-        return StudyFolder(
-            Path(settings.output_dir or Path(rows[0].options.checkpoint_dir, f"{kind}-{name}"))
-        )
+        default = Path(rows[0].options.checkpoint_dir, f"{kind}-{name}")
+        return StudyFolder(Path(settings.output_dir or default))
 
     sources = {row: row.options.origin.sources for row in rows if row.options.time_ties == "random"}
     if sources and not any("time_ties" in own.written for own in sources.values()):
@@ -60,9 +59,7 @@ def working_in(folder: StudyFolder, all_options: list[Options], outputs: Iterabl
     with folder.opened(outputs), run_log(folder.path / "study.log", all_options[0].state):
         logger.info(f"folder    {folder.given}")
         if any(options.time_ties == "file" for options in all_options):
-            logger.info(
-                "ties      in the order of the file (time_ties=file, as in all work of release 0.1.0)"
-            )
+            logger.info("ties      in the order of the file (time_ties=file, which work of 0.1.0 implies)")
         for remark in dict.fromkeys(remark for options in all_options for remark in options.origin.remarks()):
             logger.warning(remark)
         yield
@@ -71,51 +68,44 @@ def working_in(folder: StudyFolder, all_options: list[Options], outputs: Iterabl
 def run_study(
     rows: list[Row], settings: Settings, folder: StudyFolder, datasets: Datasets
 ) -> list[RunRecord]:
-    seeded = [
-        (row, row.options.replace(seed=seed)) for row in rows for seed in _seeds(settings, row.options.seed)
-    ]
-    require_comparable(
-        (
-            row.dataset,
-            f"{row.name} with seed {own.seed}",
-            own.values(),
-            datasets.snapshot(row.dataset, own, row.frame, folder.scratch)[1],
-        )
-        for row, own in seeded
-    )
+    records, runs_and_data = [], []
+    for row in rows:
+        for seed in _seeds(settings, row.options.seed):
+            options = row.options.replace(seed=seed)
+            _, data = datasets.snapshot(row.dataset, options, row.frame, folder.scratch)
+            records.append((row, RunRecord(row.series, row.varied, row.dataset, seed, None)))
+            runs_and_data.append((row.dataset, f"{row.name} with seed {seed}", options.values(), data))
+    require_comparable(runs_and_data)
     searches: dict[Row, Search] = {}
     if is_tuned := settings.trials or settings.minutes or any(row.space for row in rows):
         with needing("optuna"):
             from recbole_sancf.study.search import plan_searches, run_searches
         searches = plan_searches(rows, settings, folder, datasets)
     distinct = list(dict.fromkeys(searches.values()))
-    n_jobs = max(len(seeded), int(sum(min(search.budget, 10**6) for search in distinct)))
-    remaining = len(seeded) * (2 if settings.both_rankings else 1) + sum(own.remaining() for own in distinct)
-    records = [RunRecord(row.series, row.varied, row.dataset, own.seed, None) for row, own in seeded]
+    n_jobs = max(len(records), int(sum(min(search.budget, 10**6) for search in distinct)))
+    remaining = len(records) * (2 if settings.both_rankings else 1) + sum(own.remaining() for own in distinct)
 
     with executor_for(settings, rows[0].options, n_jobs, remaining) as executor:
         if searches:
             if not folder.read()[0]:  # an earlier table stands until the searches are done
-                folder.write(records, settings)
+                folder.write([record for _, record in records], settings)
             run_searches(distinct, executor)
         outcomes = {row: _outcome_of(searches.get(row)) if is_tuned else {} for row in rows}
-        tuned = {
-            row: row.at(outcomes[row]["tuned"]) if outcomes[row].get("tuned") else row.options for row in rows
-        }
-        plan: list[tuple[RunRecord, RunSpec]] = []
-        for (row, own), record in zip(seeded, records, strict=True):
-            options = tuned[row].replace(seed=own.seed)
-            data_file, data = datasets.snapshot(row.dataset, own, row.frame, folder.scratch)
-            stem = folder.runs / slug(row.dataset) / f"{slug(options.model_class.__name__)}-seed{own.seed}"
-            path = keyed_folder(stem, options, data["digest"])
-            record = replace(record, folder=None if "error" in outcomes[row] else path, **outcomes[row])
-            plan.append(
-                (record, RunSpec.of(options, record.title, train_and_test, path, folder.scratch, data_file))
-            )
+        plan = [_planned(row, replace(run, **outcomes[row]), folder, datasets) for row, run in records]
         folder.write([record for record, _ in plan], settings)
-        records = _train(plan, executor)
-        classes = {record.name: spec.model for record, spec in plan}
-        return rank_both_ways(records, classes, folder, executor) if settings.both_rankings else records
+        trained, classes = _train(plan, executor), {record.name: spec.model for record, spec in plan}
+        return rank_both_ways(trained, classes, folder, executor) if settings.both_rankings else trained
+
+
+def _planned(
+    row: Row, record: RunRecord, folder: StudyFolder, datasets: Datasets
+) -> tuple[RunRecord, RunSpec]:
+    options = (row.at(record.tuned) if record.tuned else row.options).replace(seed=record.seed)
+    data_file, data = datasets.snapshot(row.dataset, options, row.frame, folder.scratch)
+    stem = folder.runs / slug(row.dataset) / f"{slug(options.model_class.__name__)}-seed{record.seed}"
+    path = keyed_folder(stem, options, data["digest"])
+    spec = RunSpec.of(options, record.title, train_and_test, path, folder.scratch, data_file)
+    return replace(record, folder=None if record.error else path), spec
 
 
 def rank_both_ways(
@@ -127,18 +117,13 @@ def rank_both_ways(
         if record.folder and (target := folder.ranking_file(record)) and not target.exists():
             stored = RunFolder(record.folder).read_options()
             protocol, items = ("paper", "a sample") if ranks_fully(stored) else ("full", "all items")
-            task = partial(
-                rank_again, read_properties("protocol", protocol)["eval_args"]["mode"]["test"], target
-            )
-            title, model = (
-                f"{record.title}, ranked against {items}",
-                classes.get(record.name, stored["model"]),
-            )
+            mode = read_properties("protocol", protocol)["eval_args"]["mode"]["test"]
+            task, title = partial(rank_again, mode, target), f"{record.title}, ranked against {items}"
+            model = classes.get(record.name, stored["model"])
             specs[target] = RunSpec(title, task, record.folder, folder.scratch, model, stored)
     executor.skip(len(records) - len(specs))
-    return _with_errors(
-        records, {spec.folder: error for spec, _, error in executor.run(iter(specs.values()))}
-    )
+    errors = {spec.folder: error for spec, _, error in executor.run(iter(specs.values()))}
+    return _with_errors(records, errors)
 
 
 def _seeds(settings: Settings, first: int) -> list[int]:
@@ -160,9 +145,7 @@ def _outcome_of(search: "Search | None") -> Values:
 
 def _train(plan: list[tuple[RunRecord, RunSpec]], executor: Executor) -> list[RunRecord]:
     """One seed of every row comes first, and then the longest runs, so that none is left for last."""
-    pending = {
-        spec.folder: (record, spec) for record, spec in plan if record.folder and not record.is_finished
-    }
+    pending = {spec.folder: (run, spec) for run, spec in plan if run.folder and not run.is_finished}
     row_of = {folder: (record.dataset, record.name) for folder, (record, _) in pending.items()}
     seconds: dict[tuple[str, str], float] = {}  # of a row's latest run
     starts, errors = {}, {}

@@ -80,9 +80,8 @@ class Search:
             pruner=MedianPruner(_TRIALS_BEFORE_PRUNING, warm_up) if prunes else NopPruner(),
             load_if_exists=True,
         )
-        id_of = partial(
-            storage.get_trial_id_from_study_id_trial_number, storage.get_study_id_from_name("search")
-        )
+        study_id = storage.get_study_id_from_name("search")
+        id_of = partial(storage.get_trial_id_from_study_id_trial_number, study_id)
         has_time = self.study.user_attrs.get("seconds", 0) < self.seconds
         self.unfinished = [
             optuna.Trial(self.study, id_of(trial.number))
@@ -119,9 +118,8 @@ class Search:
                 continue
             title = f"{self.row.name} on {self.row.dataset}, trial {trial.number}"
             task = partial(run_trial, trial, self.seconds - self._spent())
-            return RunSpec.of(
-                options, title, task, self.path / str(trial.number), self.scratch, self.data_file
-            )
+            folder = self.path / str(trial.number)
+            return RunSpec.of(options, title, task, folder, self.scratch, self.data_file)
         return None
 
     def _ask(self) -> optuna.Trial | None:
@@ -131,9 +129,8 @@ class Search:
         if number < len(self.points):
             self.study.enqueue_trial(self.points[number], skip_if_exists=True)
         # A seed for each trial, or a resumed search would draw its first points again.
-        self.study.sampler = optuna.samplers.TPESampler(
-            seed=(self.row.options.seed * 100_003 + number) % 2**32
-        )
+        seed = (self.row.options.seed * 100_003 + number) % 2**32
+        self.study.sampler = optuna.samplers.TPESampler(seed=seed)
         trial = self.study.ask(self.space)
         trial.set_user_attr("start", spent if number else 0)
         return trial
@@ -165,11 +162,8 @@ class Search:
         rows = []
         for trial in self.trials():
             outcome = trial.user_attrs["outcome"]
-            row = {
-                "trial": trial.number,
-                "state": outcome["ending"],
-                f"valid {self.metric}": outcome["score"],
-            }
+            row = {"trial": trial.number, "state": outcome["ending"]}
+            row[f"valid {self.metric}"] = outcome["score"]
             rows.append(row | {"epochs": trial.last_step, **trial.params, "error": outcome["error"]})
         return pd.DataFrame(rows).astype({"epochs": "Int64"})
 
@@ -177,19 +171,13 @@ class Search:
         """`best.yaml` also holds the options that the user gave, so it repeats the best trial."""
         write_frame(self.table(), folder / "trials.csv")
         (best, score), origin = self.best(), self.row.options.origin
-        given = {key.partition(".")[0] for key in origin.sources.written} - (
-            keys_of(MachineOptions) - {"data_path"}
-        )
-        options = {
-            key: value
-            for key, value in self.row.options.values().items()
-            if key in {*_ALWAYS_WRITTEN, *given}
-        }
+        written = {key.partition(".")[0] for key in origin.sources.written}
+        kept = {*_ALWAYS_WRITTEN, *written} - (keys_of(MachineOptions) - {"data_path"})
+        options = {key: value for key, value in self.row.options.values().items() if key in kept}
         options = merge(options, *(nested(key, value) for key, value in self.best_options().items()))
         heading = f"# Trial {best.number}, {_ending(best)}: validation {self.metric} {score}\n"
-        write_text(
-            folder / "best.yaml", heading + yaml.safe_dump(options, sort_keys=False, allow_unicode=True)
-        )
+        text = yaml.safe_dump(options, sort_keys=False, allow_unicode=True)
+        write_text(folder / "best.yaml", heading + text)
 
 
 def _ending(trial: FrozenTrial) -> str | None:

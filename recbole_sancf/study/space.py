@@ -45,12 +45,9 @@ def space_of(row: Row, datasets: Datasets) -> Space:
 
 def grid_of(space: Space) -> dict[str, list[Any]] | None:
     """The choices of each option, if all are choices."""
-    lists = {
-        key: list(form.choices) for key, form in space.items() if isinstance(form, CategoricalDistribution)
-    }
-    return (
-        lists if len(lists) == len(space) and math.prod(map(len, lists.values())) <= _LARGEST_GRID else None
-    )
+    lists = {k: list(form.choices) for k, form in space.items() if isinstance(form, CategoricalDistribution)}
+    is_grid = len(lists) == len(space) and math.prod(map(len, lists.values())) <= _LARGEST_GRID
+    return lists if is_grid else None
 
 
 def starting_point(space: Space, options: Values) -> Values:
@@ -82,11 +79,8 @@ def _forms(row: Row) -> Values:
         return dict(row.space)
     known = shipped("search")
     if row.space is None:
-        names = [
-            row.options.get("preset"),
-            *(cls.__name__ for cls in row.options.model_class.__mro__),
-            "general",
-        ]
+        classes = [cls.__name__ for cls in row.options.model_class.__mro__]
+        names = [row.options.get("preset"), *classes, "general"]
         return read_config_file(next(known[name] for name in names if name in known))
     path = Path(str(row.space)).expanduser()
     if path.is_file():

@@ -40,9 +40,8 @@ class RunSpec:
     def of(
         cls, options: Options, title: str, task: Task, folder: Path, scratch: Path, data: Path | None
     ) -> "RunSpec":
-        return cls(
-            title, task, folder, scratch, options.origin.sources.first("model"), options.values(), data
-        )
+        model = options.origin.sources.first("model")  # a name, or a class of the user's own
+        return cls(title, task, folder, scratch, model, options.values(), data)
 
     def __call__(self, gpu: str) -> Any:
         return self.task(self, gpu)

@@ -52,17 +52,15 @@ class StudyFolder:
         """Runs inside the folder are named relative to it, so that it can move."""
         stored = [field.name for field in fields(RunRecord) if field.repr]
         runs = [
-            {key: getattr(run, key) for key in stored} | {"folder": run.folder_from(self.path)}
-            for run in records
+            {key: getattr(r, key) for key in stored} | {"folder": r.folder_from(self.path)} for r in records
         ]
         self._update(settings=settings.model_dump(include={"reference", "both_rankings"}), runs=runs)
 
     def read(self) -> tuple[list[RunRecord], dict[str, Any]]:
         index = self._index()
         records = [RunRecord(**run) for run in index["runs"]]
-        return [replace(run, folder=run.folder and self.path / run.folder) for run in records], index[
-            "settings"
-        ]
+        records = [replace(run, folder=run.folder and self.path / run.folder) for run in records]
+        return records, index["settings"]
 
     def ranking_file(self, record: RunRecord) -> Path | None:
         """Of a run's other ranking. It lies here, since the run's own folder may be anywhere."""

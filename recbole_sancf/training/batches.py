@@ -46,11 +46,8 @@ class _SlicedBatches(TrainDataLoader):
             positives = self._dataset.join(Interaction({field: table[field][rows] for field in table}))
             block = self._neg_sampling(self.transform(self._dataset, positives)).to(self.config["device"])
             # The block holds the rows `times` times over, and so must each batch.
-            parts = (
-                torch.arange(len(block), device=self.config["device"])
-                .view(self.times, -1)
-                .split(self.step, 1)
-            )
+            positions = torch.arange(len(block), device=self.config["device"])
+            parts = positions.view(self.times, -1).split(self.step, 1)
             regrouped, sizes = torch.cat([part.flatten() for part in parts]), [part.numel() for part in parts]
             for columns in zip(*(block[field][regrouped].split(sizes) for field in block), strict=True):
                 yield Batch(dict(zip(block, columns, strict=True)), self.times)

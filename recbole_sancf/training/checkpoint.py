@@ -112,10 +112,8 @@ class RandomState:
 def deterministic(wanted: bool) -> Iterator[None]:
     """Threads of a CPU add up the gradient of `tensor[rows]` in any order, unless torch is told not to."""
     settings: Any = torch.utils.deterministic
-    was_on, warned = (
-        torch.are_deterministic_algorithms_enabled(),
-        torch.is_deterministic_algorithms_warn_only_enabled(),
-    )
+    was_on = torch.are_deterministic_algorithms_enabled()
+    warned = torch.is_deterministic_algorithms_warn_only_enabled()
     filled = settings.fill_uninitialized_memory
     if wanted and not was_on:
         torch.use_deterministic_algorithms(True, warn_only=True)

@@ -44,6 +44,7 @@ class StepTrainer(Trainer):
         self, train_data: Any, epoch_idx: int, loss_func: Any = None, show_progress: bool = False
     ) -> float | tuple[float, ...]:
         self.model.train()
+        loss_of = loss_func or self.model.calculate_loss
         # A deep network's gradients vanish in float16 unless they are scaled, so that is for old cards only.
         is_half = self.enable_amp and self.device.type == "cuda" and not torch.cuda.is_bf16_supported(False)
         self.precision = torch.float16 if is_half else torch.bfloat16
@@ -54,9 +55,7 @@ class StepTrainer(Trainer):
                 tqdm(train_data, "training", leave=False, disable=not show_progress)
             ):
                 on_device = batch if isinstance(batch, Batch) else batch.to(self.device)
-                totals = totals + self.train_step(
-                    on_device, loss_func or self.model.calculate_loss, gradients
-                )
+                totals = totals + self.train_step(on_device, loss_of, gradients)
                 if step % _STEPS_BETWEEN_CHECKS == 0:
                     self._check_nan(totals.sum())
         self._check_nan(totals.sum())
@@ -67,11 +66,7 @@ class StepTrainer(Trainer):
         """Has embeddings report only the rows of a batch, which saves allocating a dense gradient."""
         is_lazy = isinstance(self.optimizer, LazyAdam)
         is_fast = self.device.type == "cpu" and choose_backend(self.config["backend"]) is not REFERENCE
-        tables = [
-            module
-            for module in self.model.modules()
-            if isinstance(module, nn.Embedding) and not module.sparse
-        ]
+        tables = [part for part in self.model.modules() if isinstance(part, nn.Embedding) and not part.sparse]
         tables = [table for table in tables if is_lazy or (is_fast and table.weight.numel() >= _LARGE_TABLE)]
         for table in tables:
             table.sparse = True

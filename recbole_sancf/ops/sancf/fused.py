@@ -22,9 +22,8 @@ def hidden_states(x: Tensor, layers: Layers, dropout: float, extra_row: Tensor |
     """(B, L, W). An `extra_row` becomes row L + 1 of each pair, which saves a concatenation later."""
     weights, biases = zip(*layers, strict=True)
     if not torch.is_grad_enabled():
-        return _forward(
-            autocast(x)[0], list(zip(autocast(*weights), autocast(*biases), strict=True)), dropout, extra_row
-        )
+        layers = list(zip(autocast(*weights), autocast(*biases), strict=True))
+        return _forward(autocast(x)[0], layers, dropout, extra_row)
     # Stacked, the later layers need one cast, and one batched product for their gradients.
     width = len(biases[0])
     later = torch.stack(weights[1:]) if len(weights) > 1 else x.new_empty(0, width, width)
