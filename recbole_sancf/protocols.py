@@ -202,7 +202,7 @@ class Corrected(Protocol):
         ]:
             if applies:
                 raise RunError(f"{reason}, so it needs --protocol=recbole")
-        if not self.options.origin.sources.stored:  # only a stored run's data can still hold dislikes
+        if not self.options.provenance.sources.stored:  # only a stored run's data can still hold dislikes
             require_negatives(config)
         if self.options.n_processes > 1:
             if not trains_on_pairs(config) or get_trainer(config["MODEL_TYPE"], model) is not Trainer:

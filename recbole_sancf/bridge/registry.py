@@ -19,7 +19,7 @@ from recbole_sancf.bridge.config import overlaid
 from recbole_sancf.errors import RunError, unknown
 from recbole_sancf.nn.stack import LayerStack
 from recbole_sancf.nn.tower import Dense
-from recbole_sancf.options.properties import RECBOLE_PROPERTIES, read_properties
+from recbole_sancf.options.properties import RECBOLE_PROPERTIES, model_defaults, read_properties
 
 _OWN = " (own class)"
 _TREE_MODELS = {"lightgbm", "xgboost"}
@@ -39,6 +39,13 @@ def register(base: type, models: Iterable[type], metrics: Iterable[Any]) -> None
     # `run_recbole` logs the multiplications per pair, and its counter knows only torch's own modules.
     flop_counters.update({LayerStack: _count_flops, Dense: flop_counters[torch.nn.Linear]})
     _connect_trainers_to(base)
+    stock_defaults = Config._load_internal_config_dict
+
+    def with_our_property_files(self: Config, name: str, model: type, dataset: str) -> None:
+        stock_defaults(self, name, model, dataset)
+        self.internal_config_dict.update(model_defaults(model))
+
+    Config._load_internal_config_dict = with_our_property_files
 
 
 def _connect_trainers_to(base: Any) -> None:
@@ -49,11 +56,11 @@ def _connect_trainers_to(base: Any) -> None:
     def init(self: Trainer, config: Config, model: Any) -> None:
         is_ours = isinstance(model, base)
         stock_init(self, overlaid(config, model.trainer_options) if is_ours else config, model)
-        self.config = model.with_defaults(config) if is_ours else config  # a checkpoint stores this one
+        self.config = config  # which a checkpoint stores, to build the model from again
         if is_ours and type(model).after_step is not base.after_step:
             self.optimizer.register_step_post_hook(lambda *_: model.after_step())
-        idle = ", ".join(key for key in read_properties("model", "BPR") if config[key])
-        if idle and type(model) is general_recommender.BPR:  # only our subclass has a preset
+        keys = read_properties("model", "BPR") if type(model) is general_recommender.BPR else {}
+        if idle := ", ".join(key for key in keys if config[key]):  # only our subclass has a preset
             logging.getLogger().warning(f"no effect from {idle}: this BPR is stock RecBole's")
 
     Trainer.__init__ = init

@@ -65,7 +65,7 @@ def _read(reader: FieldReader, source: Source) -> pd.DataFrame:
 
 
 def _kinds(options: Options) -> list[str]:
-    return ["inter", "user", "item", "kg", "link", *(options.additional_feat_suffix or [])]
+    return ["inter", "user", "item", "kg", "link", *(to_config(options)["additional_feat_suffix"] or [])]
 
 
 def _is_atomic(file: File, options: Options) -> bool:

@@ -2,10 +2,9 @@
 
 import csv
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import islice, tee
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -17,11 +16,11 @@ _STAND_IN = "\x1f"  # for a separator of several characters, which neither Arrow
 _SEPARATORS = ("\t", ",", ";", "|", "::", " ")
 _LINES_TO_SEARCH = 50
 _MOVIELENS = ["user_id", "item_id", "rating", "timestamp"]
-Lines = dict[int, list[str]]  # cells by line number
+Lines = dict[int, list[str]]  # the cells of each row, by the number of its last line
 
 
 def delimited_table(file: File, hints: Hints) -> Table:
-    head = [line[: 2**16] for line in islice(file.lines(file.text()), _LINES_TO_SEARCH)]
+    head = list(islice(file.lines(file.text()), _LINES_TO_SEARCH))
     separator, lines, header = _likeliest_reading(head, hints)
     if not lines:
         raise RunError(f"{file.name} is empty")
@@ -41,12 +40,24 @@ def delimited_table(file: File, hints: Hints) -> Table:
     return Table(file.name, headings, body.read, body.place)
 
 
+def _rows(lines: Iterable[str], separator: str, start: int = 1) -> Iterator[tuple[int, list[str], list[str]]]:
+    """The number of each row's first line, its lines, and its cells. Arrow tells neither of the first two."""
+    read = 0
+    csv.field_size_limit(max(csv.field_size_limit(), _LINES_TO_SEARCH * MAX_LINE_LENGTH))
+    lines, copies = tee(line.replace(separator, _STAND_IN) for line in lines)
+    for cells in (reader := csv.reader(lines, delimiter=_STAND_IN)):
+        yield start, (text := list(islice(copies, reader.line_num - read))), cells
+        start, read = start + len(text), reader.line_num
+
+
 def _likeliest_reading(head: list[str], hints: Hints) -> tuple[str, Lines, int]:
     """The separator, the lines that are not blank, and the number of the header's, or 0."""
-    readings = {}
-    for separator in (hints.separator, *_SEPARATORS):
-        rows = (next(csv.reader([line.replace(separator, _STAND_IN)], delimiter=_STAND_IN)) for line in head)
-        readings[separator] = {number: cells for number, cells in enumerate(rows, 1) if _filled(cells)}
+    readings = {
+        separator: {
+            start + len(text) - 1: cells for start, text, cells in _rows(head, separator) if _filled(cells)
+        }
+        for separator in (hints.separator, *_SEPARATORS)
+    }
     # Failing a header, the first separator that splits most lines: spaces and commas also occur within cells.
     splitting = max(
         readings, key=lambda k: 2 * sum(_filled(c) > 1 for c in readings[k].values()) > len(readings[k])
@@ -86,21 +97,24 @@ class _Body:
 
     def read(self, columns: list[int]) -> list[pa.ChunkedArray]:
         chunks: list[list[pa.Array]] = [[] for _ in columns]
+        is_doubtful = False
         try:
             for batch in self._batches():
-                self._refuse_unclosed_quotes(batch, sum(map(len, chunks[0])))
+                is_doubtful = is_doubtful or any(map(self._may_hold_rows, batch.columns))
                 for kept, column in zip(chunks, columns, strict=True):
                     kept.append(_unquoted(batch[column]))
         except pa.ArrowInvalid:
-            if sum(1 for _ in self._first_lines()):  # Arrow also refuses a header without rows
+            if list(self._checked_rows()):  # Arrow also refuses a header without rows
                 raise
+        if is_doubtful:
+            list(self._checked_rows())
         read = [pa.chunked_array(kept, pa.string()) for kept in chunks]
         if self.width - 1 in columns and self.file.may_be_cut():
             self._refuse_cut_cell(read[columns.index(self.width - 1)])
         return read
 
     def place(self, row: int) -> str:
-        return f"line {next(islice(self._first_lines(), row, None))}"
+        return f"line {next(islice(self._checked_rows(), row, None))}"
 
     def _batches(self) -> pyarrow.csv.CSVStreamingReader:
         source, encoding = self.file.stream(), self.file.encoding or "utf8"
@@ -127,36 +141,36 @@ class _Body:
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
 
-    def _first_lines(self) -> Iterator[int]:
-        """The line number of each row, which Arrow does not tell. Only a message needs it."""
+    def _checked_rows(self) -> Iterator[int]:
+        """The line of each row, by the slower parser, which names a row's fault."""
         lines = islice(self.file.lines(self.file.text()), self.skipped_lines, None)
-        reader = csv.reader((line.replace(self.separator, _STAND_IN) for line in lines), delimiter=_STAND_IN)
-        start = self.skipped_lines + 1
-        for cells in reader:
+        for start, text, cells in _rows(lines, self.separator, self.skipped_lines + 1):
+            if len(text) > 1 and self._swallows_rows(text):
+                raise RunError(f"{self.file.name}, line {start}: an unclosed quote swallows later rows")
             if len(cells) == self.width:
                 yield start
             elif _filled(cells):
-                cause = ", perhaps for an unclosed quote" * (self.skipped_lines + reader.line_num > start)
-                problem = f"{len(cells)} columns where there should be {self.width}{cause}"
+                problem = f"{len(cells)} columns where there should be {self.width}"
                 raise RunError(f"{self.file.name}, line {start}: {problem}")
-            start = self.skipped_lines + reader.line_num + 1
 
-    def _refuse_unclosed_quotes(self, batch: pa.RecordBatch, rows_before: int) -> None:
-        """A stray quote joins lines into one row. Each of them then looks like a row of its own."""
-        for cells in batch.columns:
-            if b"\n" not in (raw := cells.buffers()[2].to_pybytes()) and b"\r" not in raw:
-                continue
-            breaks = pc.count_substring_regex(cells, r"[\r\n]+[^\r\n]").to_numpy()
-            separators = pc.count_substring(cells, self.delimiter).to_numpy()
-            for row in np.flatnonzero((breaks > 0) & (separators >= breaks * (self.width - 1))).tolist():
-                text = self.delimiter.join(column[row].as_py() for column in batch.columns)
-                lines = [_numeric(line.split(self.delimiter)) for line in text.splitlines() if line.strip()]
-                has_numbers = any(map(all, zip(*lines, strict=False)))
-                if {*map(len, lines)} == {self.width} and (
-                    has_numbers or len(lines) > 2 or self.delimiter != ","
-                ):
-                    where = f"{self.file.name}, {self.place(rows_before + row)}"
-                    raise RunError(f"{where}: an unclosed quote swallows later rows")
+    def _may_hold_rows(self, cells: pa.StringArray) -> bool:
+        """Whether a cell has at least half a row's separators for each of its line breaks."""
+        if b"\n" not in (raw := cells.buffers()[2].to_pybytes()) and b"\r" not in raw:
+            return False
+        breaks = pc.count_substring_regex(cells, r"[\r\n]+[^\r\n]").to_numpy()
+        separators = pc.count_substring(cells, self.delimiter).to_numpy()
+        return ((breaks > 0) & (2 * separators >= breaks * (self.width - 1))).any()
+
+    def _swallows_rows(self, text: list[str]) -> bool:
+        """Whether a cell runs over these lines by mistake."""
+        try:
+            list(csv.reader(text, delimiter=_STAND_IN, strict=True))
+        except csv.Error:
+            return True
+        # Two stray quotes are well-formed. Each line then looks like a row, with numbers in the same places.
+        first, *others = (_numeric(line.replace('"', "").split(_STAND_IN)) for line in text if line.strip())
+        is_alike = len(first) == self.width and others.count(first) == len(others) > 0
+        return is_alike and (any(first) or self.separator != ",")
 
     def _refuse_cut_cell(self, cells: pa.ChunkedArray) -> None:
         """A file that was cut within its last cell is still well-formed."""

@@ -52,7 +52,7 @@ class Recommender(GeneralRecommender):
 
     @classmethod
     def with_defaults(cls, config: Config) -> Config:
-        """Stock RecBole reads only its own property files."""
+        """For a config that was made for another model."""
         values = dict(config.final_config_dict.items())
         return overlaid(config, {k: v for k, v in model_defaults(cls).items() if values.get(k) is None})
 

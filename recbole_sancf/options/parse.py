@@ -73,7 +73,7 @@ def type_of(key: str, declarations: Iterable[type[t.Frozen]], default: Any = Non
     for declaration in declarations:
         if field := declaration.model_fields.get(key):
             return field.rebuild_annotation()
-    if key in _COMMON_TYPES and default is not None:
+    if key in _COMMON_TYPES:
         return _COMMON_TYPES[key]
     if type(default) not in (int, float):
         return {bool: t.Switch, str: str | None, list: list, dict: dict | None}.get(type(default), Any)
@@ -119,8 +119,8 @@ def explained(error: ValidationError, *outer: str) -> RunError:
 
 def _readings(written: Any, may_be_list: bool) -> Iterator[Any]:
     """As a literal, as text, and as a list whose brackets were left out."""
-    as_list = f"[{written}]" if isinstance(written, str) else [written]
-    for read, value in [(literal, written), (_as_text, written), (literal, as_list)][: 2 + may_be_list]:
+    as_list = [(literal, f"[{written}]" if isinstance(written, str) else [written])] if may_be_list else []
+    for read, value in [(literal, written), (_as_text, written), (_text, written), *as_list]:
         with suppress(yaml.YAMLError):
             yield read(value)
 

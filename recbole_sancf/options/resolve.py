@@ -76,6 +76,7 @@ class Origin:
 class Resolver:
     sources: Sources
     model: type
+    is_users_own: bool
     declared: type[ModelOptions]
     defaults_under: Callable[[str], Values]  # a protocol
     reads: Collection[str] | None  # further keys that the model reads. None lets any key through
@@ -105,7 +106,9 @@ class Resolver:
         layers = []
         for key, written in values.items():
             name = key.partition(".")[0]
-            if name not in known and (self.reads is not None or name == "preset"):
+            # A file may hold an option that a user's class reads only under others, or late in training.
+            is_kept = name in known or (is_shared and self.is_users_own and name not in keys_of_any_run())
+            if not is_kept and (self.reads is not None or name == "preset"):
                 self._refuse(name, known, is_shared)
             elif key != "model":
                 layers.append({name: parse(key, written, self._type(name, known))})

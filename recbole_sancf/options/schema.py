@@ -79,7 +79,7 @@ class DataOptions(DataFiles, SplitOptions):
     alias_of_item_id: list[str] | None
     alias_of_entity_id: list[str] | None
     alias_of_relation_id: list[str] | None
-    additional_feat_suffix: list[str] | None
+    additional_feat_suffix: list[str] | Literal["ent"] | None  # as one of RecBole's property files has it
     seq_len: dict[str, t.Count] | None
     threshold: t.Threshold | None
     val_interval: dict[str, t.Filter] | None
@@ -146,7 +146,7 @@ class Options(MachineOptions, DataOptions, EvaluationOptions, TrainingOptions):
     model_config = ConfigDict(extra="allow")
 
     model_class: type = Field(exclude=True)
-    origin: Any = Field(None, exclude=True, repr=False)  # a `resolve.Origin`
+    provenance: Any = Field(None, exclude=True, repr=False)  # a `resolve.Origin`
 
     def values(self) -> Values:
         """As `config.yaml` holds them."""

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, Strict, WrapValidator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WrapValidator
 from typing_extensions import TypedDict
 
 
@@ -56,7 +56,7 @@ _BOUND = r"\s*[-+]?(?i:inf|(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)\s*"
 _INTERVAL = rf"\s*[\[(]{_BOUND},{_BOUND}[\])]\s*"
 _Finite = Annotated[float, Field(allow_inf_nan=False)]
 
-Switch = Annotated[bool, Strict(False), expecting("True or False")] | None
+Switch = Annotated[Any, expecting("True or False", lambda value: value in (True, False, None))]
 Whole = Annotated[int, whole(0)]
 Count = Annotated[int, whole(1)]
 Size = Annotated[int, whole(1, 4096)]

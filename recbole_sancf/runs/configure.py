@@ -51,16 +51,15 @@ def configure_from(sources: Sources, reads: Collection[str] | None = None) -> Op
         reads = properties.UNLISTED_BY_RECBOLE.get(model.__name__, [])
     running = protocol.model_class(model)
     declared = running.options_class() if issubclass(running, Recommender) else schema.ModelOptions
-    resolver = Resolver(
-        sources, running, declared, partial(_defaults, model, dataset, bool(sources.stored)), reads
-    )
+    defaults_under = partial(_defaults, model, dataset, bool(sources.stored))
+    resolver = Resolver(sources, running, is_users_own(model), declared, defaults_under, reads)
     values, origin = resolver.resolve(protocol.replaces_dicts)
     values |= {"model": stored_name(model), "dataset": dataset, "protocol": name} | _with_valid_metric(values)
     for key in keys_of(schema.DataFiles, schema.WeightFiles) - {"dataset"} | {"data_path"}:
         if values.get(key) and values[key] != sources.stored.get(key):
             values[key] = str(Path(values[key]).expanduser().absolute())
 
-    options = Options(**values, model_class=model, origin=origin)
+    options = Options(**values, model_class=model, provenance=origin)
     config = to_config(options)
     implied = running.parse_options(config).implied() if issubclass(running, Recommender) else {}
     implied = {key: value for key, value in implied.items() if key not in sources.written | sources.stored}
@@ -91,7 +90,7 @@ def reopen(
     options = configure(flags, config_files, stored)
     for key, value in options.values().items():
         is_fixed = key not in {*keys_of(schema.MachineOptions), *may_change}
-        if is_fixed and key in stored | options.origin.sources.written and value != stored.get(key):
+        if is_fixed and key in stored | options.provenance.sources.written and value != stored.get(key):
             raise RunError(
                 f"the run in {folder.path} has {key}={stored.get(key)}, which cannot change to {value}"
             )
@@ -171,7 +170,7 @@ def _check(options: Options, config: Config) -> None:
 
 def _without_idle_flags(options: Options, config: Config, reads: Collection[str] | None) -> Options:
     """Notes the idle options that the user has changed. As a flag, such an option is refused."""
-    origin, ignored, doubtful = options.origin, {}, []
+    origin, ignored, doubtful = options.provenance, {}, []
     for key, reason in sorted(idle_options(options, config).items()):
         default = looked_up(origin.defaults, key)
         if looked_up(origin.changed, key, default) == default:
@@ -184,4 +183,6 @@ def _without_idle_flags(options: Options, config: Config, reads: Collection[str]
             raise RunError(f"{key} would have no effect: {reason}")
         else:
             ignored[key] = reason
-    return options.replace(origin=replace(origin, ignored=ignored, undeclared=origin.undeclared + doubtful))
+    return options.replace(
+        provenance=replace(origin, ignored=ignored, undeclared=origin.undeclared + doubtful)
+    )

@@ -31,6 +31,6 @@ def keys_read(options: Options, data: Data) -> set[str]:
                     scorer.pairs(first, first), scorer.rows(first)
         except Exception:  # the run itself will report it. Only a misspelling of what was read is certain
             reads |= {
-                key for key in options.origin.undeclared if not get_close_matches(key, reads, cutoff=0.8)
+                key for key in options.provenance.undeclared if not get_close_matches(key, reads, cutoff=0.8)
             }
-    return reads
+    return reads - {"device"}  # which the run sets itself

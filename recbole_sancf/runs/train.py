@@ -107,10 +107,10 @@ def resumed(
 
 
 def _trainer(options: Options, folder: RunFolder, frame: pd.DataFrame | None) -> ResumableTrainer:
-    protocol, origin, data = protocol_of(options), options.origin, _data(options, folder, frame)
+    protocol, origin, data = protocol_of(options), options.provenance, _data(options, folder, frame)
     log_data(options, data, protocol.about_dataset)
     if origin.undeclared:
-        origin = configure_from(origin.sources, keys_read(options, data)).origin
+        origin = configure_from(origin.sources, keys_read(options, data)).provenance
     for remark in origin.remarks():
         logger.warning(remark)
     checkpoint = read_tensors(folder.checkpoint_file) if folder.checkpoint_file.exists() else None

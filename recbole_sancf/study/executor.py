@@ -37,7 +37,7 @@ def workers_for(settings: Settings, options: Options, n_jobs: int) -> Iterator[W
     """`n_jobs` counts finished work too, so that a resumed study gives each run the same threads."""
     settings = settings.model_copy(update={"threads": settings.threads or threads_from_environment()})
     # None stands for all. RecBole's default of GPU 0 is meant for a single run.
-    wanted = options.gpus if "gpu_id" in options.origin.sources.written or not options.gpus else None
+    wanted = options.gpus if "gpu_id" in options.provenance.sources.written or not options.gpus else None
     if settings.scheduler:
         with _cluster(settings, wanted) as workers:
             yield workers

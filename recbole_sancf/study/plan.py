@@ -43,27 +43,32 @@ class Row:
         return self.at({})
 
     def at(self, point: Values) -> Options:
-        """At a point of a search, some of whose options may be idle under the others."""
+        """At a point of a search. That and the varied options may be idle under the others."""
+        flags = {key: value for key, value in self.own.items() if key not in self.varied}
         try:
-            return configure_from(Sources(self.own | self.varied, [*self.shared, point], {}), self.reads)
+            return configure_from(Sources(flags, [*self.shared, self.varied, point], {}), self.reads)
         except RunError as error:
             raise RunError(f"{self.name}: {error}" if self.name else str(error)) from error
 
-    def tried(self, point: Values, datasets: Datasets) -> "Row":
-        """With the keys that its class reads at this point, if any of them is in doubt."""
-        options = self.at(point) if point and is_users_own(self.options.model_class) else self.options
-        if not options.origin.undeclared:
+    def tried(self, choices: dict[str, list[Any]], datasets: Datasets) -> "Row":
+        """With the keys that a user's class reads under any of the choices, if one is in doubt."""
+        if not is_users_own(self.options.model_class):
             return self
-        return replace(self, reads=keys_read(options, datasets.load(self.dataset, options, self.frame)))
+        first = {key: values[0] for key, values in choices.items()}
+        points = [first, *(first | {key: value} for key, values in choices.items() for value in values[1:])]
+        if not (doubtful := [own for own in map(self.at, points) if own.provenance.undeclared]):
+            return self
+        reads = [keys_read(own, datasets.load(self.dataset, own, self.frame)) for own in doubtful]
+        return replace(self, reads=set().union(*reads))
 
     def usable(self, choices: dict[str, list[Any]], datasets: Datasets) -> list[str]:
         """The options that have an effect, as the row stands or with another of the choices."""
-        row = self.tried({key: values[0] for key, values in choices.items()}, datasets)
+        row = self.tried(choices, datasets) if choices else self
 
         def has_effect(key: str, others: Values) -> bool:
             options, name = row.at(others | {key: choices[key][0]}), key.partition(".")[0]
             idle = idle_options(options, to_config(options)).keys() - (row.reads or set()) - {"enable_scaler"}
-            return not {key, name} & {*options.origin.unused, *idle}
+            return not {key, name} & {*options.provenance.unused, *idle}
 
         points = [{}, *({key: value} for key, values in choices.items() for value in values)]
         return [key for key in choices if any(has_effect(key, point) for point in points if key not in point)]
@@ -92,12 +97,15 @@ def plan_rows(request: Request, datasets: Datasets) -> list[Row]:
         row = Row(model, dataset, own, layers, frame, own_space)
         series = model or row.options.model_class.__name__
         row = replace(row, series=series, dataset=dataset or row.options.dataset_name)
-        usable = row.usable({key: to_vary[key] for key in to_vary if key not in dotted(own)}, datasets)
-        choices = {key: to_vary[key] for key in usable} | own_vary
-        for values in product(*choices.values()):
-            variant = replace(row, varied=dict(zip(choices, values, strict=True)))
-            # A search may change what a class reads, so then it keeps every option.
-            rows.append(variant if own_space else variant.tried({}, datasets))
+        choices = {key: values for key, values in to_vary.items() if key not in dotted(own)} | own_vary
+        usable = row.usable(choices, datasets)
+        for key in own_vary.keys() - usable:
+            raise RunError(f"{row.name} does not use option {key!r}, so it cannot vary it")
+        choices = {key: choices[key] for key in usable}
+        row = row if own_space else row.tried(choices, datasets)  # a search may change what a class reads
+        rows += [
+            replace(row, varied=dict(zip(choices, at, strict=True))) for at in product(*choices.values())
+        ]
     _refuse_idle_flags(rows, shared, to_vary)
     if any(row.options.n_processes > 1 for row in rows):
         raise RunError(
@@ -115,11 +123,11 @@ def _refuse_idle_flags(rows: list[Row], shared: list[Values], to_vary: Values) -
             raise RunError(f"no model of this study can vary {key!r}")
     # A study file's time_ties falls away where a flag changes the protocol.
     for name in {key.partition(".")[0] for key in [*(shared[0].keys() - {"time_ties"}), *shared[1]]}:
-        if all(name in row.options.origin.unused for row in rows):
+        if all(name in row.options.provenance.unused for row in rows):
             raise RunError(f"no model of this study uses option {name!r}")
-    for key, reason in rows[0].options.origin.ignored.items():
+    for key, reason in rows[0].options.provenance.ignored.items():
         is_flag = any(f"{given}.".startswith(f"{key}.") for layer in shared for given in dotted(layer))
-        is_idle = all(key in row.options.origin.ignored and not row.space for row in rows)
+        is_idle = all(key in row.options.provenance.ignored and not row.space for row in rows)
         if is_flag and is_idle and key not in GENERAL_OPTIONS:
             raise RunError(f"{key} would have no effect: {reason}")
 

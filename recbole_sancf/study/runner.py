@@ -43,12 +43,12 @@ def place_study(settings: Settings, rows: list[Row], kind: str) -> tuple[StudyFo
         default = Path(rows[0].options.checkpoint_dir, f"{kind}-{name}")
         return StudyFolder(Path(settings.output_dir or default))
 
-    sources = {row: row.options.origin.sources for row in rows if row.options.time_ties == "random"}
+    sources = {row: row.options.provenance.sources for row in rows if row.options.time_ties == "random"}
     if sources and not any("time_ties" in own.written for own in sources.values()):
         as_before = [
             replace(row, shared=[*row.shared, FILE_ORDER]) if row in sources else row for row in rows
         ]
-        is_migrated = any(row.options.origin.sources.has_migrated_file for row in rows)
+        is_migrated = any(row.options.provenance.sources.has_migrated_file for row in rows)
         if is_migrated or holds_early_runs(folder_for(as_before).path):
             rows = as_before
     return folder_for(rows), rows
@@ -60,7 +60,9 @@ def working_in(folder: StudyFolder, all_options: list[Options], outputs: Iterabl
         logger.info(f"folder    {folder.given}")
         if any(options.time_ties == "file" for options in all_options):
             logger.info("ties      in the order of the file (time_ties=file, which work of 0.1.0 implies)")
-        for remark in dict.fromkeys(remark for options in all_options for remark in options.origin.remarks()):
+        for remark in dict.fromkeys(
+            remark for options in all_options for remark in options.provenance.remarks()
+        ):
             logger.warning(remark)
         yield
 

@@ -170,7 +170,7 @@ class Search:
     def write(self, folder: Path) -> None:
         """`best.yaml` also holds the options that the user gave, so it repeats the best trial."""
         write_frame(self.table(), folder / "trials.csv")
-        (best, score), origin = self.best(), self.row.options.origin
+        (best, score), origin = self.best(), self.row.options.provenance
         written = {key.partition(".")[0] for key in origin.sources.written}
         kept = {*_ALWAYS_WRITTEN, *written} - (keys_of(MachineOptions) - {"data_path"})
         options = {key: value for key, value in self.row.options.values().items() if key in kept}

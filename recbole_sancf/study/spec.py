@@ -40,7 +40,7 @@ class RunSpec:
     def of(
         cls, options: Options, title: str, task: Task, folder: Path, scratch: Path, data: Path | None
     ) -> "RunSpec":
-        model = options.origin.sources.first("model")  # a name, or a class of the user's own
+        model = options.provenance.sources.first("model")  # a name, or a class of the user's own
         return cls(title, task, folder, scratch, model, options.values(), data)
 
     def __call__(self, gpu: str) -> Any:

@@ -69,6 +69,9 @@ WAYS_TO_SAVE = {
     "a review with a row's worth of commas": FRAME.assign(review="Good.\nFast, cheap, sturdy, nice").to_csv(
         index=False
     ),
+    "a heading over two lines": FRAME.assign(**{"Rating\n(1-5)": 1})
+    .iloc[:, [0, 3, 1, 2]]
+    .to_csv(index=False),
     "a very long cell": FRAME.assign(review=["a" * 200_000, *"b" * 29]).to_csv(),
     "joined files": CLEAN[: CLEAN.index("ana")] + "user_id,item_id,timestamp\n" + CLEAN[CLEAN.index("ana") :],
     "inch marks": FRAME.assign(size='5" disk').to_csv(index=False, sep="\t", quoting=csv.QUOTE_NONE),
@@ -180,6 +183,8 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(contents, message, o
         (zipped({"xl/workbook.xml": "", "xl/styles.xml": ""}), "save it as CSV"),
         ("user_id,timestamp\nana,1\n", "no column 'item_id'"),
         ('user,item,time,note\na,x,1,"big\na,y,2,b\na,z,3,small"\n', "line 2: an unclosed quote"),
+        ('user,item,time,note\na,x,1,"big\na,y,2,good, cheap\na,z,3,b\n', "line 2: an unclosed quote"),
+        ('user,item,note,time\na,x,"big,1\na,y,b\u2028c,2\na,z,12" pizza,3\n', "line 2: an unclosed quote"),
         (zipped({"2023/a.csv": CLEAN, "2024/a.csv": CLEAN}), "several files"),
         (zipped({"a/a.inter": CLEAN, "old/a.inter": CLEAN}), "several .inter files"),
         (CLEAN.replace("sku9", "9.78001E+12"), "line 2: item_id .* a spreadsheet has rounded"),

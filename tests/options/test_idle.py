@@ -38,7 +38,7 @@ def test_an_idle_option_is_refused_as_a_flag_and_named_from_a_file(key, value, o
     with pytest.raises(RunError, match=f"{key} would have no effect"):
         config_for({**others, key: value})
     Path("a.yaml").write_text(yaml.safe_dump({"protocol": "paper", **nested(key, value)}))
-    [remark] = configure(others, ["a.yaml"]).origin.remarks()
+    [remark] = configure(others, ["a.yaml"]).provenance.remarks()
     assert remark.startswith(f"no effect from {key}")
 
 
@@ -52,7 +52,7 @@ def test_a_model_that_does_not_train_takes_the_flags_of_those_that_do(train, mod
 @pytest.mark.parametrize("protocol", ["paper", "full", "recbole"])
 def test_a_runs_own_config_draws_no_remark(train, protocol):
     run = train("GMF", protocol=protocol)
-    assert configure({}, [run.path / "config.yaml"]).origin.remarks() == []
+    assert configure({}, [run.path / "config.yaml"]).provenance.remarks() == []
 
 
 def test_stock_bpr_says_that_it_has_no_preset(tastes, train, caplog):

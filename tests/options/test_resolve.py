@@ -91,7 +91,7 @@ def test_later_wins_key_by_key():
         "group_by": "user",
         "mode": {"valid": "uni5", "test": "full"},
     }
-    assert configure({}, ["a.yaml", "b.yaml"]).origin.unused == ["n_layers"]
+    assert configure({}, ["a.yaml", "b.yaml"]).provenance.unused == ["n_layers"]
     assert (
         from_flags("--train_neg_sample_args.distribution=popularity")["train_neg_sample_args"]["sample_num"]
         == 2
@@ -128,6 +128,8 @@ def test_later_wins_key_by_key():
         ("--epochs=2*3", ["epochs", "'2*3'"]),
         ("--epochs.x=1", ["epochs", "whole number"]),
         ("--use_gpu=maybe", ["use_gpu", "True or False"]),
+        ("--accept_terms=n", ["accept_terms", "True or False"]),
+        ("--time_format={%d} --protocol=recbole --dataset=d", ["time_format", "no effect"]),
         ("--topk=[0]", ["topk", "from 1", "not 0"]),
         ("--topk=[5", ["topk", "list", "[5"]),
         ("--eval_args.mode=uni", ["eval_args.mode", "uni100"]),
@@ -213,3 +215,14 @@ def test_device_choice(two_gpus, protocol, flag, device):
 def test_a_gpu_that_is_not_visible_is_refused(two_gpus):
     with pytest.raises(RunError, match="gpu_id must be below 2"):
         from_flags("--gpu_id=4")
+
+
+def test_each_of_recboles_models_has_options_that_pass():
+    for path in RECBOLE_PROPERTIES.glob("model/*.yaml"):
+        flags = {"model": path.stem, "protocol": "recbole", "dataset": "d", "load_col.inter": "*"}
+        if path.stem.lower() not in ("lightgbm", "xgboost"):
+            takes_negatives = "CE" not in path.read_text("utf-8")
+            assert (
+                config_for(flags | ({} if takes_negatives else {"train_neg_sample_args": None}))["model"]
+                == path.stem
+            )

@@ -19,7 +19,7 @@ def test_options_are_frozen_and_each_field_has_a_kind():
     options.values()["eval_args"]["order"] = "RO"
     assert options.eval_args["order"] == "TO"
     kinds = (schema.DataOptions, schema.EvaluationOptions, schema.TrainingOptions, schema.MachineOptions)
-    assert set(schema.Options.model_fields) - schema.keys_of(*kinds) == {"model_class", "origin"}
+    assert set(schema.Options.model_fields) - schema.keys_of(*kinds) == {"model_class", "provenance"}
 
 
 @pytest.mark.parametrize("model", MODELS)

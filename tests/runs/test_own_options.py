@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from recbole.config import Config
 from recbole.model.general_recommender import BPR
 
 import recbole_sancf
@@ -21,6 +22,16 @@ class Tempered(PairScorer):
 
     def score(self, user, item):
         return (user * item).sum(dim=1) / self.temperature + (0 if self.training else self.cfg["shift"] or 0)
+
+
+class Biased(PairScorer):
+    def __init__(self, config, dataset):
+        super().__init__(config, dataset)
+        self.size = config["embedding_size"]
+        self.bias = config["bias_weight"] if config["use_bias"] else 0
+
+    def score(self, user, item):
+        return (user * item).sum(dim=1) + self.bias * item[:, 0]
 
 
 class MyBPR(BPR):
@@ -50,6 +61,8 @@ def test_the_trial_that_shows_this_changes_no_number(train, protocol):
         ({"temperature": 1, "noise": 1}, "unknown option 'noise'"),
         ({"temperature": 1, "n_layers": 3}, "Tempered .* does not use option 'n_layers'"),
         ({"temperature": 1, "margin": 3}, "margin would have no effect"),
+        ({"temperature": 1, "total_weight_decay": 1}, "does not use option 'total_weight_decay'"),
+        ({"temperature": 1, "device": "cuda"}, "does not use option 'device'"),
         ({"temprature": 1}, "unknown option 'temprature'; the nearest is 'temperature'"),
     ],
 )
@@ -72,3 +85,15 @@ def test_in_a_study_only_what_the_class_reads_counts(compare):
     assert stamps(alone).items() < stamps(beside).items()
     with pytest.raises(RunError, match="no model of this study uses option 'n_layers'"):
         compare(models=[Tempered], temperature=1, n_layers=2)
+
+
+def test_an_option_that_is_read_under_another_counts_wherever_that_one_varies(compare, tastes, train):
+    assert not compare(models=[Biased], vary={"use_bias": [False, True]}, bias_weight=2).failures
+    space = {"use_bias": [False, True], "bias_weight": [1, 2]}
+    assert len(recbole_sancf.tune(Biased, **tastes, space=space, epochs=1).trials) == 4
+    Path("a.yaml").write_text("bias_weight: 2")
+    assert train(Biased, config_files="a.yaml").config["bias_weight"] == 2
+
+
+def test_a_stock_config_holds_the_defaults_of_the_base_class(tastes):
+    assert Config(Biased, config_dict=tastes)["embedding_size"] == 64

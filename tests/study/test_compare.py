@@ -328,3 +328,8 @@ def test_a_run_given_twice_over_or_unfinished(train):
     assert recbole_sancf.compare(a.path, unfinished.path).failures == [
         "EASE on tastes, seed 2020: not finished"
     ]
+
+
+def test_an_option_may_be_idle_in_part_of_a_grid(compare):
+    study = compare(models="GMF", vary={"loss_type": ["BPR", "hinge"], "margin": [1, 2]})
+    assert (len(study.results), study.failures) == (4, [])
