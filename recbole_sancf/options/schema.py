@@ -161,8 +161,9 @@ class Options(MachineOptions, DataOptions, EvaluationOptions, TrainingOptions):
 
     @property
     def data_file(self) -> Path | None:
-        """None for a dataset that goes by its name."""
-        return Path(self.dataset) if names_a_file(self.dataset) else None
+        """As the user wrote it. None for a dataset that goes by its name."""
+        written = self.provenance.sources.first("dataset")
+        return Path(written).expanduser() if names_a_file(self.dataset) else None
 
     @property
     def dataset_name(self) -> str:

@@ -75,8 +75,8 @@ def test_a_disliked_item_is_not_recommended(train):
 @pytest.mark.parametrize(
     ("test_rows", "message"),
     [
-        ("7,1.0\n8,2.0", r"test\.csv: 2 of its ids in item_id .* '1\.0', where .*train\.csv has '1'"),
-        ("007,3\n8,2", r"test\.csv: 1 of its ids in user_id .* '007', where .*train\.csv has '7'"),
+        ("7,1.0\n8,2.0", r"test\.csv: 2 of its ids in item_id .* '1\.0', where train\.csv has '1'"),
+        ("007,3\n8,2", r"test\.csv: 1 of its ids in user_id .* '007', where train\.csv has '7'"),
         ("ana,3\nbo,2", r"test\.csv: no user_id of it occurs in training\. It has 'ana', where .* '7'"),
         ("7,x\n8,y", r"test\.csv: no item_id of it occurs in training\. It has 'x', where .* '1'"),
     ],
