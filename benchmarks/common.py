@@ -43,11 +43,11 @@ def generate(folder: str | Path, users: int, items: int, rows: int) -> dict[str,
 
 def in_own_process(folder: str | Path, function: Callable[..., Any], *arguments: Any) -> Any:
     """So that no measurement inherits another's caches or heap."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start, (folder,)) as process:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), work_in, (folder,)) as process:
         return process.submit(function, *arguments).result()
 
 
-def _start(folder: str | Path) -> None:
+def work_in(folder: str | Path) -> None:
     os.chdir(folder)
     warnings.simplefilter("ignore")
     del sys.argv[1:]  # stock Config would read it

@@ -2,7 +2,7 @@
 model: SANCF
 dataset: ml-100k
 protocol: paper           # paper, full or recbole
-backend: auto             # auto, or reference for the plain equations
+backend: auto             # auto, cuda to insist on the GPU's fast path, or reference for the plain equations
 output_dir: ~             # The run folder. By default, a new one under checkpoint_dir.
 
 # Data

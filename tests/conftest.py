@@ -21,6 +21,8 @@ from tests.helpers import (
 # The tests run in several processes, whose threads would only wait for each other.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # runs the kernels in numpy
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, phases=[Phase.generate]

@@ -68,7 +68,7 @@ def audit(model: GeneralRecommender, dataset: Dataset, batch_size: int = 4096) -
     with _exactly(scorer):
         with _reporting(found, "predict", "scoring"):
             by_pair = _pair_probe(scorer, users, items)
-            largest = 0 if scorer.prefers_rows else batch_size
+            largest = 0 if scorer.prefers_rows else scorer.batch_size
             _check(found, "predict", by_pair, _many_batches(by_pair.own, largest))
         with _reporting(found, "full_sort_predict", "scoring"):
             by_row = Probe(lambda batch: scorer.own_rows(users[batch])[:, 1:], 16)

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from pandas.util import hash_array
 from scipy.sparse import csr_array
-from scipy.stats import rankdata
 from torch import Tensor
 from tqdm import tqdm
 
@@ -47,9 +46,21 @@ def rank(
         items, scores = score(scorer, candidates, batch)
         tops.append(top_items(candidates.users[batch], items, scores, k, seed))
         if rank_sums:
-            held_out = np.take_along_axis(candidates.held_out[batch].toarray(), items, axis=1)
-            sums.append((rankdata(-scores.cpu().numpy(), axis=1) * held_out).sum(axis=1))
+            held_out = candidates.held_out[batch]
+            if candidates.sampled is not None:
+                held_out = held_out[np.arange(len(items))[:, None], items]
+            sums.append(_rank_sums(scores, *held_out.nonzero()))
     return Ranking(np.concatenate(tops), np.concatenate(sums) if rank_sums else None, n_candidates)
+
+
+def _rank_sums(scores: Tensor, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """For each row, the sum of these cells' ranks. Cells that tie share the mean of their ranks."""
+    ranks = []
+    for start in range(0, len(rows), len(scores)):
+        some = slice(start, start + len(scores))
+        rivals, own = scores[rows[some]], scores[rows[some], columns[some]][:, None]
+        ranks.append((rivals > own).sum(dim=1) + (rivals >= own).sum(dim=1) + 1)
+    return np.bincount(rows, torch.cat(ranks).cpu().numpy() / 2, len(scores))
 
 
 def best_unseen(

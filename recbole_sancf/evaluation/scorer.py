@@ -11,6 +11,7 @@ from recbole.model.abstract_recommender import AbstractRecommender, AutoEncoderM
 from torch import Tensor
 
 from recbole_sancf.models.base import Recommender
+from recbole_sancf.ops.card import chunk_factor
 from recbole_sancf.ops.dense import constant_weights
 
 
@@ -18,10 +19,12 @@ class Scorer:
     def __init__(
         self, model: GeneralRecommender, dataset: Dataset, device: torch.device, batch_size: int
     ) -> None:
-        self.model, self.dataset, self.device, self.batch_size = model, dataset, device, batch_size
+        self.model, self.dataset, self.device = model, dataset, device
         is_ours = isinstance(model, Recommender)
         # Ours hold little more than the scores. Other models may hold a vector for each.
-        self.scores_per_batch = max(batch_size, 2**21 if is_ours else 2**18)
+        factor = chunk_factor(device) if is_ours else 1
+        self.batch_size = batch_size * factor
+        self.scores_per_batch = max(batch_size, 2**21 * factor if is_ours else 2**18)
         self.prefers_rows = model.prefers_rows if is_ours else _precomputes(model)
 
     def pairs(self, users: np.ndarray, items: np.ndarray) -> Tensor:

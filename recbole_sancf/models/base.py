@@ -16,13 +16,13 @@ from recbole_sancf.bridge.config import overlaid
 from recbole_sancf.errors import RunError
 from recbole_sancf.nn.losses import losses
 from recbole_sancf.ops import choose_backend
+from recbole_sancf.ops.card import chunk_factor
 from recbole_sancf.ops.dense import constant_weights
 from recbole_sancf.options import types as t
 from recbole_sancf.options.parse import explained
 from recbole_sancf.options.properties import model_defaults
 from recbole_sancf.options.schema import ModelOptions, Values
 
-_GPU_FACTOR = 16  # times as many pairs in one call as on a CPU
 _INITIAL_BIAS = 0.1
 
 
@@ -40,12 +40,14 @@ class Recommender(GeneralRecommender):
     options: ModelOptions
     revision = 1  # a class raises its own when its results change, so that studies train it again
     prefers_rows = False  # whether a user's scores of all items cost less than a hundred pairs do
+    # Whether a GPU may replay its training step without running its Python. No subclass inherits this.
+    replayable = False
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         config = self.with_defaults(config)
         self.options = self.parse_options(config)
         super().__init__(config, dataset)
-        self.backend = choose_backend(config["backend"])
+        self.backend = choose_backend(config["backend"], self.device)
         # What any trainer is to use in place of the config's values.
         implied = self.options.implied().items()
         self.trainer_options: Values = {k: v for k, v in implied if k not in config.external_config_dict}
@@ -197,7 +199,7 @@ class PairScorer(Recommender):
         return scores.flatten()
 
     def _chunk_size(self, batch: Tensor) -> int:
-        return self.pairs_at_once * (1 if batch.is_cpu else _GPU_FACTOR)
+        return self.pairs_at_once * chunk_factor(batch.device)
 
     def _count_positives(self, users: Tensor, items: Tensor) -> int:
         """RecBole repeats a batch's positives once per negative. Find that, to score them only once."""

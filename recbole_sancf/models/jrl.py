@@ -12,6 +12,7 @@ from recbole_sancf.nn.tower import halving
 class JRL(PairScorer):
     options: TowerOptions
     pairs_at_once = 8192
+    replayable = True
 
     def build(self, config: Config) -> None:
         widths = halving(self.options.embedding_size, self.options.n_layers)

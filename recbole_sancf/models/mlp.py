@@ -12,6 +12,7 @@ from recbole_sancf.models.base import PairScorer, TowerOptions
 from recbole_sancf.models.data_scaled import DataScaledOptions, scale_to_data
 from recbole_sancf.nn.anchoring import anchor_to_dot_product
 from recbole_sancf.nn.stack import LayerStack
+from recbole_sancf.ops import choose_backend
 from recbole_sancf.ops.dense import constant_weights
 from recbole_sancf.options.types import Positive, Switch
 
@@ -40,6 +41,7 @@ class MLPOptions(TowerOptions, DataScaledOptions):
 class MLP(PairScorer):
     options: MLPOptions
     attends = False
+    replayable = True
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
@@ -50,7 +52,9 @@ class MLP(PairScorer):
     def build(self, config: Config) -> None:
         size, depth = self.options.embedding_size, self.options.n_layers
         in_features = (3 if self.options.hadamard_input else 2) * size
-        self.hidden = LayerStack(in_features, 2 * size, depth - 1, self.options.dropout_prob, self.backend)
+        stack = (in_features, 2 * size, depth - 1)
+        self.backend = choose_backend(config["backend"], self.device, stack)
+        self.hidden = LayerStack(*stack, self.options.dropout_prob, self.backend)
         self.output = nn.Linear((4 if self.attends else 2) * size, 1)
         self.pairs_at_once = max(self.pairs_at_once, _STATES_IN_CACHE // (depth * max(2 * size, 64)))
 

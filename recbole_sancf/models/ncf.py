@@ -41,6 +41,7 @@ class NCF(PairScorer):
 
     options: NCFOptions
     pairs_at_once = 4096
+    replayable = True
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)

@@ -20,6 +20,7 @@ class ONCFOptions(TowerOptions):
 
 class ONCF(PairScorer):
     options: ONCFOptions
+    replayable = True
 
     def build(self, config: Config) -> None:
         size, channels = self.options.embedding_size, self.options.n_channels

@@ -39,6 +39,7 @@ class LightGCN(stock.LightGCN, EmbeddingModel):
     """The same mathematics, with the backend's sparse product."""
 
     prefers_rows = True  # its `predict` goes over the whole graph
+    replayable = True
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
@@ -58,6 +59,7 @@ class BPR(EmbeddingModel, stock.BPR):
     """The same model, with the options that it needs to meet a tuned SA-NCF on equal terms."""
 
     options: DataScaledOptions
+    replayable = True
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
@@ -68,3 +70,14 @@ class BPR(EmbeddingModel, stock.BPR):
 
 
 FIXED = {stock.Pop: Pop, stock.NGCF: NGCF, stock.LightGCN: LightGCN, stock.BPR: BPR}
+# Of RecBole's unchanged models, those whose step keeps no state in Python.
+REPLAYABLE = {
+    stock.CDAE,
+    stock.ConvNCF,
+    stock.DMF,
+    stock.ENMF,
+    stock.FISM,
+    stock.MultiDAE,
+    stock.NeuMF,
+    stock.SimpleX,
+}

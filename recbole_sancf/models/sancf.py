@@ -12,6 +12,7 @@ class SANCF(MLP):
     """
 
     attends = True
+    replayable = True
 
     def score(self, user: Tensor, item: Tensor) -> Tensor:
         return self.hidden(self.features(user, item), attentive_output=self.output)

@@ -10,6 +10,7 @@ from recbole_sancf.nn.tower import Tower
 class TowerMLP(PairScorer):
     options: TowerOptions
     pairs_at_once = 4096
+    replayable = True
 
     def build(self, config: Config) -> None:
         options = self.options

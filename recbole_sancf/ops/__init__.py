@@ -1,13 +1,15 @@
 """Every fast path and every private call into torch. Models reach them through a `Backend`."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from recbole_sancf.errors import RunError
 from recbole_sancf.ops import dense, spmm
+from recbole_sancf.ops.card import give_up
 from recbole_sancf.ops.sancf import fused, reference
 
 
@@ -30,14 +32,36 @@ REFERENCE = Backend(
 FUSED = Backend(
     "fused", dense.dense, fused.hidden_states, fused.attention, fused.score, spmm.SymmetricProduct
 )
+CUDA = REFERENCE._replace(name="cuda", product_with=spmm.CsrProduct)
 
 
-def choose_backend(name: str | None) -> Backend:
-    """`auto` takes the fused backend, unless this torch lacks one of the private ops that it calls."""
-    if name == "reference" or not dense.has_private_ops():
+def choose_backend(
+    name: str | None, device: torch.device, stack: tuple[int, int, int] | None = None
+) -> Backend:
+    """The fastest that works here. A `stack` of layers is given by its inputs, its width and its depth."""
+    if name == "reference":
+        return REFERENCE
+    if device.type == "cuda":
+        return _with_kernels(device, stack, insists=name == "cuda") if stack else CUDA
+    if name == "cuda":
+        reason = "use_gpu or gpu_id rules it out" if torch.cuda.is_available() else "torch finds none"
+        raise RunError(f"backend=cuda needs a GPU, and {reason}")
+    if not dense.has_private_ops():
         return REFERENCE
     dense.keep_freed_memory()
     return FUSED
+
+
+@cache
+def _with_kernels(device: torch.device, stack: tuple[int, int, int], insists: bool) -> Backend:
+    try:
+        from recbole_sancf.ops.sancf import check, cuda
+
+        check.check_kernels(device, *stack)
+    except Exception as error:  # Triton or its C compiler may be missing, and the card too old for it
+        give_up("the Triton kernels", error, insists)
+        return REFERENCE
+    return CUDA._replace(hidden_states=cuda.hidden_states, score=cuda.score)
 
 
 def version_of(value: object) -> int | None:

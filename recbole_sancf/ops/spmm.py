@@ -1,5 +1,6 @@
 """The product of a sparse, symmetric matrix with a dense one."""
 
+import warnings
 from typing import Any
 
 import torch
@@ -18,6 +19,23 @@ class SymmetricProduct:
     def __call__(self, x: Tensor) -> Tensor:
         return _Symmetric.apply(x, self)
 
+    def multiply(self, x: Tensor) -> Tensor:
+        return functional.embedding_bag(
+            self.columns, x, self.starts, mode="sum", per_sample_weights=self.weights
+        )
+
+
+class CsrProduct(SymmetricProduct):
+    """On a GPU, cuSPARSE shares out a long row, where an embedding bag would wait for it."""
+
+    def __init__(self, adjacency: Tensor) -> None:
+        with warnings.catch_warnings(action="ignore"):  # torch calls this layout a beta
+            self.matrix = adjacency.coalesce().to_sparse_csr()
+
+    def multiply(self, x: Tensor) -> Tensor:
+        with torch.autocast(x.device.type, enabled=False):
+            return self.matrix @ x
+
 
 class _Symmetric(torch.autograd.Function):
     """The matrix is its own transpose, so the backward pass is the same product."""
@@ -25,9 +43,7 @@ class _Symmetric(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, matrix: SymmetricProduct) -> Tensor:
         ctx.matrix = matrix
-        return functional.embedding_bag(
-            matrix.columns, x.detach(), matrix.starts, mode="sum", per_sample_weights=matrix.weights
-        )
+        return matrix.multiply(x.detach())
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:

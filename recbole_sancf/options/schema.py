@@ -18,11 +18,11 @@ _NAMES_A_FILE = r"(?i)[/\\]|\.(csv|tsv|txt|dat|inter|jsonl?|ndjson|parquet|gz|zi
 
 
 class MachineOptions(t.Frozen):
-    """Where and how visibly a run works. They change only rounding, so a resumed run may have others."""
+    """Where and how visibly a run works. Only rounding and draws depend on these, so a resume may differ."""
 
     use_gpu: t.Switch
     gpu_id: Annotated[str, t.matching(r"-1|\d+(, ?\d+)*", "a GPU number such as 0")] | None
-    backend: Literal["auto", "reference"]
+    backend: Literal["auto", "cuda", "reference"]
     show_progress: t.Switch
     state: Annotated[str, t.one_of("debug", "info", "warning", "error", "critical")] | None
     data_path: str

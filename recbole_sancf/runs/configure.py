@@ -85,6 +85,8 @@ def reopen(
     stored = folder.read_options()
     if str(stored.get("gpu_id", "")).isdigit() and int(stored["gpu_id"]) >= torch.cuda.device_count():
         stored["gpu_id"] = "0"  # the folder has moved to a machine with fewer GPUs
+    if stored.get("backend") == "cuda":
+        stored["backend"] = "auto"  # or the folder would open only on a GPU
     for key in ("nproc", "world_size", "group_offset"):
         stored.pop(key, None)
     options = configure(flags, config_files, stored)

@@ -12,6 +12,7 @@ from recbole_sancf.data.split import Splits
 from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.ranking import best_unseen
 from recbole_sancf.evaluation.scorer import Scorer, scoring
+from recbole_sancf.ops.card import explaining_full_card
 from recbole_sancf.options.schema import Options
 
 _ROWS_PER_PART = 2**16
@@ -65,7 +66,7 @@ class TopLists:
         items, scores = np.zeros((len(rows), k), np.int64), np.zeros((len(rows), k), np.float32)
         seed, is_known = self.options.eval_seed, rows > 0
         if is_known.any():
-            with scoring(self.scorer, seed):
+            with scoring(self.scorer, seed), explaining_full_card():
                 items[is_known], scores[is_known] = best_unseen(
                     self.scorer, rows[is_known], self.known, k, seed
                 )

@@ -14,7 +14,8 @@ from recbole.utils import ModelType
 from recbole_sancf.bridge.config import to_config
 from recbole_sancf.evaluation.metrics import per_user
 from recbole_sancf.folder import FORMAT_VERSION, RunFolder
-from recbole_sancf.ops import choose_backend
+from recbole_sancf.models.base import Recommender
+from recbole_sancf.ops import Backend, choose_backend
 from recbole_sancf.options.parse import dotted
 from recbole_sancf.options.properties import model_defaults
 from recbole_sancf.options.schema import MachineOptions, Options, Values, keys_of
@@ -49,6 +50,12 @@ def count_parameters(model: torch.nn.Module) -> int:
     return sum(parameter.numel() for parameter in model.parameters())
 
 
+def _backend(trainer: ResumableTrainer) -> Backend:
+    if isinstance(trainer.model, Recommender):
+        return trainer.model.backend
+    return choose_backend(trainer.options.backend, trainer.options.device)
+
+
 def summary(trainer: ResumableTrainer, test_result: dict[str, float], test_seconds: float) -> dict[str, Any]:
     options = trainer.options
     return {
@@ -65,7 +72,7 @@ def summary(trainer: ResumableTrainer, test_result: dict[str, float], test_secon
         "train_fingerprint": fingerprint(trainer.splits.train),
         "parameters": count_parameters(trainer.model),
         "device": str(options.device),
-        "backend": choose_backend(options.backend).name,
+        "backend": _backend(trainer).name,
         "threads": torch.get_num_threads(),
         "seconds": {"epochs": [epoch["seconds"] for epoch in trainer.history], "test": test_seconds},
         "versions": {

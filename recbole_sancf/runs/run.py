@@ -20,6 +20,7 @@ from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.audit import Audit, audit
 from recbole_sancf.files import StrPath
 from recbole_sancf.folder import RunFolder, read_tensors
+from recbole_sancf.ops.card import explaining_full_card
 from recbole_sancf.options.properties import read_properties
 from recbole_sancf.options.schema import EvaluationOptions, Options, keys_of
 from recbole_sancf.protocols import PROTOCOLS, protocol_of
@@ -171,7 +172,7 @@ class Run:
         options = reopen(self._folder, self._flags | evaluation, may_change=may_change)
         random = RandomState(options.device)
         before = random.capture()
-        with TemporaryDirectory() as scratch, without_recbole_warnings():
+        with TemporaryDirectory() as scratch, without_recbole_warnings(), explaining_full_card():
             try:
                 yield options.replace(checkpoint_dir=scratch, log_wandb=False)
             finally:

@@ -14,6 +14,8 @@ from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.metrics import describe
 from recbole_sancf.files import StrPath
 from recbole_sancf.folder import RunFolder, read_tensors, save_tensors
+from recbole_sancf.ops import choose_backend
+from recbole_sancf.ops.card import explaining_full_card
 from recbole_sancf.options.parse import config_paths
 from recbole_sancf.options.schema import FRAME, Options
 from recbole_sancf.protocols import protocol_of
@@ -55,6 +57,7 @@ def train(
     # A job script can give its options and --resume from the first start on.
     is_reopened = folder is not None and (folder.config_file.exists() or not ("dataset" in flags or files))
     checked = reopen(folder, flags, files) if folder and is_reopened else configure(flags, files)
+    choose_backend(checked.backend, checked.device)  # refuses `cuda` without a GPU, before a folder is made
     folder = folder or RunFolder.for_new_run(checked)
     run = Run(folder.path, {"model": model} if isinstance(model, type) else {})
     if is_reopened and folder.result_file.exists():
@@ -91,7 +94,7 @@ def resumed(
 ) -> Iterator[ResumableTrainer]:
     """The run's trainer, as far as its folder has come, with the log open."""
     try:
-        with run_log(folder.log_file, options.state):
+        with run_log(folder.log_file, options.state), explaining_full_card():
             logger.info(f"protocol  {protocol_of(options).describe()}")
             if preset := result.describe_preset(options):
                 logger.info(f"preset    {preset}")

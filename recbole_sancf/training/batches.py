@@ -1,6 +1,7 @@
 """RecBole's training batches, without its Python loops over rows."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,12 +11,15 @@ from recbole.data.dataloader import AbstractDataLoader, TrainDataLoader
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from recbole.utils import ModelType
+from torch import Tensor
 
 from recbole_sancf.errors import RunError
 from recbole_sancf.models.base import Batch
 from recbole_sancf.pairs import pair_matrix
 
+Ids = Any  # an array on the host, and a tensor on a card
 _BATCHES_AT_ONCE = 128
+_ROWS_AT_ONCE_ON_CARD = 2**22  # drawing them makes the card wait, so that is done seldom
 
 
 def trains_on_pairs(config: Config) -> bool:
@@ -32,7 +36,9 @@ def require_negatives(config: Config) -> None:
 def training_batches(config: Config, train: Dataset) -> AbstractDataLoader:
     if not trains_on_pairs(config):
         return get_dataloader(config, "train")(config, train, None, shuffle=True)
-    return _SlicedBatches(config, train, NegativeSampler(config, train), shuffle=config["shuffle"])
+    is_on_card = config["device"].type == "cuda" and not config["train_neg_sample_args"]["dynamic"]
+    sampler = (CardSampler if is_on_card else NegativeSampler)(config, train)
+    return _SlicedBatches(config, train, sampler, shuffle=config["shuffle"])
 
 
 class _SlicedBatches(TrainDataLoader):
@@ -41,16 +47,23 @@ class _SlicedBatches(TrainDataLoader):
     def __iter__(self) -> Iterator[Interaction]:
         n_rows, table = len(self._dataset), self._dataset.inter_feat
         order = torch.randperm(n_rows, generator=self.generator) if self.shuffle else torch.arange(n_rows)
-        # Dynamic negatives depend on the model, which changes with each batch.
-        for rows in order.split(self.step * (1 if self.neg_sample_args["dynamic"] else _BATCHES_AT_ONCE)):
+        size, device = self.step * self.times, self.config["device"]
+        for rows in order.split(self.step * self._batches_at_once(size)):
             positives = self._dataset.join(Interaction({field: table[field][rows] for field in table}))
-            block = self._neg_sampling(self.transform(self._dataset, positives)).to(self.config["device"])
+            block = self._neg_sampling(self.transform(self._dataset, positives)).to(device)
             # The block holds the rows `times` times over, and so must each batch.
-            positions = torch.arange(len(block), device=self.config["device"])
-            parts = positions.view(self.times, -1).split(self.step, 1)
-            regrouped, sizes = torch.cat([part.flatten() for part in parts]), [part.numel() for part in parts]
-            for columns in zip(*(block[field][regrouped].split(sizes) for field in block), strict=True):
+            positions = torch.arange(len(block), device=device).view(self.times, -1)
+            whole, rest = positions.tensor_split([len(rows) // self.step * self.step], dim=1)
+            by_batch = whole.unflatten(1, (len(rows) // self.step, self.step)).transpose(0, 1)
+            regrouped = torch.cat([by_batch.flatten(), rest.flatten()])
+            for columns in zip(*(block[field][regrouped].split(size) for field in block), strict=True):
                 yield Batch(dict(zip(block, columns, strict=True)), self.times)
+
+    def _batches_at_once(self, size: int) -> int:
+        if self.neg_sample_args["dynamic"]:  # they depend on the model, which changes with each batch
+            return 1
+        is_on_card = isinstance(self._sampler, CardSampler)
+        return max(1, _ROWS_AT_ONCE_ON_CARD // size) if is_on_card else _BATCHES_AT_ONCE
 
 
 class NegativeSampler:
@@ -72,17 +85,49 @@ class NegativeSampler:
             user = str(train.id2token(train.uid_field, lengths.argmax()))
             raise RunError(f"user {user!r} has every item that could be drawn as a negative")
 
-    def sample_by_user_ids(self, user_ids: np.ndarray, item_ids: np.ndarray, num: int) -> torch.Tensor:
+    def sample_by_user_ids(self, user_ids: np.ndarray, item_ids: np.ndarray, num: int) -> Tensor:
         users = np.tile(user_ids, num)
-        items = np.empty(len(users), np.int64)
-        pending = np.arange(len(users))
-        while len(pending):
-            items[pending] = self._draw(len(pending))
-            pending = pending[self.own[users[pending], items[pending]]]
-        return torch.as_tensor(items, device=self.device)
+        return torch.as_tensor(self._negatives(users, np.arange(len(users))), device=self.device)
 
-    def _draw(self, count: int) -> np.ndarray:
+    def _negatives(self, users: Ids, pending: Ids) -> Ids:
+        items = self._draw(len(users))
+        while len(pending := pending[self._owns(users[pending], items[pending])]):
+            items[pending] = self._draw(len(pending))
+        return items
+
+    def _owns(self, users: Ids, items: Ids) -> Ids:
+        return self.own[users, items]
+
+    def _draw(self, count: int) -> Ids:
         if self.cumulative_weights is None:
             return self.generator.integers(1, self.own.shape[1], count)
         points = self.generator.random(count) * self.cumulative_weights[-1]
         return np.searchsorted(self.cumulative_weights, points, side="right")
+
+
+class CardSampler(NegativeSampler):
+    """The same on a GPU. Its draws are seeded from `generator`, so a run resumes on any device."""
+
+    def __init__(self, config: Config, train: Dataset) -> None:
+        super().__init__(config, train)
+        self.card, self.n_items = config["device"], train.item_num
+        self.device = self.card if train.item_feat is None else "cpu"  # RecBole joins features on the host
+        users, items = (train.inter_feat[field].to(self.card) for field in (train.uid_field, train.iid_field))
+        self.pairs = (users * self.n_items + items).sort().values
+        weights = self.cumulative_weights
+        self.bounds = None if weights is None else torch.as_tensor(weights, device=self.card)
+
+    def sample_by_user_ids(self, user_ids: np.ndarray, item_ids: np.ndarray, num: int) -> Tensor:
+        users = torch.as_tensor(user_ids, device=self.card).repeat(num)
+        return self._negatives(users, torch.arange(len(users), device=self.card)).to(self.device)
+
+    def _owns(self, users: Tensor, items: Tensor) -> Tensor:
+        asked = users * self.n_items + items
+        return self.pairs[torch.searchsorted(self.pairs[:-1], asked)] == asked
+
+    def _draw(self, count: int) -> Tensor:
+        source = torch.Generator(self.card).manual_seed(int(self.generator.integers(2**63)))
+        if self.bounds is None:
+            return torch.randint(1, self.n_items, (count,), generator=source, device=self.card)
+        points = torch.rand(count, generator=source, device=self.card, dtype=torch.float64) * self.bounds[-1]
+        return torch.searchsorted(self.bounds, points, side="right")

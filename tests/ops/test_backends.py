@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from recbole.data.interaction import Interaction
 
-from recbole_sancf.ops import FUSED, REFERENCE
+from recbole_sancf import RunError
+from recbole_sancf.ops import CUDA, FUSED, REFERENCE
 from tests.helpers import SCRIPT
 from tests.model_helpers import build, pairs
 
@@ -40,12 +41,13 @@ def test_values_and_every_gradient_equal_the_references_in_float32(name, n, **op
         torch.testing.assert_close(fused, plain, rtol=0, atol=1e-5 * (1 + plain.abs().max().item()))
 
 
-def test_the_sparse_product_equals_the_references():
+@pytest.mark.parametrize("fast", [FUSED, CUDA], ids=lambda backend: backend.name)
+def test_the_sparse_product_equals_the_references(fast):
     generator = torch.Generator().manual_seed(0)
     edges = torch.rand(30, 30, generator=generator) * (torch.rand(30, 30, generator=generator) < 0.1)
     x, upstream = torch.randn(2, 30, 4, generator=generator)
     outcomes = []
-    for backend in (FUSED, REFERENCE):
+    for backend in (fast, REFERENCE):
         y = backend.product_with((edges + edges.T).to_sparse())(own := x.clone().requires_grad_())
         outcomes.append([y, *torch.autograd.grad(y, own, upstream)])
     torch.testing.assert_close(*outcomes)
@@ -56,6 +58,12 @@ def test_a_run_records_its_backend_and_learns_alike(train, model):
     fused, plain = (train(model, epochs=3, backend=backend).result for backend in ("auto", "reference"))
     assert (fused["backend"], plain["backend"]) == ("fused", "reference")
     assert plain["history"][-1]["loss"] == pytest.approx(fused["history"][-1]["loss"], rel=1e-4)
+
+
+def test_cuda_without_a_gpu_is_refused_before_any_work(train, tmp_path):
+    with pytest.raises(RunError, match="backend=cuda needs a GPU, and torch finds none"):
+        train("Pop", backend="cuda")
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_reference_compiles_to_one_graph():

@@ -1,14 +1,25 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recbole_sancf import RunError
 from recbole_sancf.pairs import pair_matrix
+from recbole_sancf.training.batches import CardSampler, NegativeSampler
 from tests.helpers import trainer_for, write_dataset
 
 
+@pytest.fixture(params=[NegativeSampler, CardSampler], scope="module")
+def sampler(request):
+    """Without a card, `CardSampler` runs its tensors on the CPU."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("recbole_sancf.training.batches.NegativeSampler", request.param)
+        yield
+
+
+@pytest.mark.gpu
+@settings(max_examples=20)
 @given(
     model=st.sampled_from(["BPR", "NeuMF"]),
     batch_size=st.sampled_from([7, 512, 10_000]),
@@ -20,7 +31,7 @@ from tests.helpers import trainer_for, write_dataset
         }
     ),
 )
-def test_an_epoch_holds_each_training_row_with_true_negatives(tastes, model, batch_size, negatives):
+def test_an_epoch_holds_each_training_row_with_true_negatives(sampler, tastes, model, batch_size, negatives):
     negatives["candidate_num"] = 2 * negatives["dynamic"]
     options = {"model": model, "train_batch_size": batch_size, "train_neg_sample_args": negatives}
     trainer = trainer_for(tastes | options)
@@ -29,7 +40,7 @@ def test_an_epoch_holds_each_training_row_with_true_negatives(tastes, model, bat
     assert len(batches) == len(trainer.loaders.train)
     assert max(map(len, batches)) <= batch_size
 
-    epoch = {field: torch.cat([batch[field] for batch in batches]).numpy() for field in batches[0]}
+    epoch = {field: torch.cat([batch[field] for batch in batches]).cpu().numpy() for field in batches[0]}
     users, items, n = epoch["user_id"], epoch["item_id"], negatives["sample_num"]
     own = pair_matrix(trainer.splits.train).toarray()
     if model == "BPR":
@@ -51,7 +62,7 @@ def test_each_epoch_is_shuffled_anew(tastes):
     assert not torch.equal(first["user_id"], second["user_id"])
 
 
-def test_popular_negatives_follow_training_counts_alone(tmp_path):
+def test_popular_negatives_follow_training_counts_alone(sampler, tmp_path):
     firsts = ["a"] + ["b"] * 4 + ["c"] * 9
     rows = [
         (user, item, time) for user, first in enumerate(firsts) for time, item in enumerate([first, "v", "t"])

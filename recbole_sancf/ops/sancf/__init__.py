@@ -1,1 +1,1 @@
-"""SA-NCF's equations: `reference` states them, and `fused` computes the same faster."""
+"""SA-NCF's equations: `reference` states them, `fused` is faster on a CPU, and `cuda` on a GPU."""
