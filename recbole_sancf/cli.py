@@ -6,23 +6,20 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from recbole.model.abstract_recommender import AbstractRecommender
 from tabulate import tabulate
 
+from recbole_sancf.bridge.own import imported
 from recbole_sancf.data.read import explaining_faults
 from recbole_sancf.errors import RunError
-from recbole_sancf.options.parse import parse
 from recbole_sancf.runs.run import load
 from recbole_sancf.runs.train import train
 from recbole_sancf.study.compare import compare
 from recbole_sancf.study.tune import tune
 from recbole_sancf.writing import write_csv
 
-_MARKER = ".py:"
 _SHORT_FLAGS = {"-m": "--model", "-d": "--dataset"}  # as in RecBole's run_recbole.py
 
 
@@ -30,7 +27,8 @@ def run_command(command: str, arguments: Sequence[str]) -> int:
     """Returns the exit status."""
     words, options = parse_options(arguments)
     try:
-        _COMMANDS[command](words, _with_own_models(options))
+        own_model = {"model": imported(options["model"])} if "model" in options else {}
+        _COMMANDS[command](words, options | own_model)
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
@@ -67,31 +65,6 @@ def parse_options(arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
             options.pop(key, None)  # order matters between a dict and its dotted keys
             options[key] = values[0] if values else True
     return others, options
-
-
-def _with_own_models(options: dict[str, Any]) -> dict[str, Any]:
-    """FILE.py:Class names a user's own model. Only a flag can, since this runs the file."""
-    if _MARKER in str(options.get("model")):
-        options["model"] = _imported(options["model"])
-    if _MARKER in str(options.get("models")):
-        names = map(str, parse("models", options["models"], list))
-        options["models"] = [_imported(name) if _MARKER in name else name for name in names]
-    return options
-
-
-def _imported(name: str) -> type:
-    stem, _, attribute = name.rpartition(_MARKER)
-    file = Path(f"{stem}.py").expanduser().resolve()
-    if not file.is_file():
-        raise RunError(f"there is no file {file}")
-    sys.path.insert(0, str(file.parent))
-    module = import_module(file.stem)
-    if Path(module.__file__ or "").resolve() != file:
-        raise RunError(f"{file.name} has the name of another Python module: rename it")
-    model = getattr(module, attribute, None)
-    if not isinstance(model, type) or not issubclass(model, AbstractRecommender):
-        raise RunError(f"{file} has no RecBole model {attribute!r}")
-    return model
 
 
 def _train(words: list[str], options: dict[str, Any]) -> None:

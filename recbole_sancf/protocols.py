@@ -3,7 +3,7 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,9 +15,11 @@ from recbole.data.dataset import Dataset
 from recbole.data.transform import construct_transform
 from recbole.evaluator import DataStruct
 from recbole.trainer import Trainer
-from recbole.utils import EvaluatorType, InputType, ModelType, get_flops, get_trainer, init_seed
+from recbole.utils import EvaluatorType, InputType, ModelType, get_flops, init_seed
 
 from recbole_sancf.bridge.config import overlaid, to_config
+from recbole_sancf.bridge.own import is_users_own, trainer_of
+from recbole_sancf.bridge.repairs import with_dok_update
 from recbole_sancf.data.atomic import stock_dataset
 from recbole_sancf.data.catalog import Source, find_source
 from recbole_sancf.data.dataset import CorrectedDataset
@@ -34,7 +36,8 @@ from recbole_sancf.options.properties import data_keys, dataset_properties, read
 from recbole_sancf.options.schema import FRAME, Options, Values
 from recbole_sancf.training.batches import require_negatives, training_batches, trains_on_pairs
 from recbole_sancf.training.checkpoint import ModelState, State
-from recbole_sancf.training.trainer import CorrectedTrainer, Loaders, ResumableTrainer
+from recbole_sancf.training.corrected import CorrectedTrainer
+from recbole_sancf.training.trainer import Loaders, ResumableTrainer
 
 CHANGED = "{name} has changed since this run read it (its fingerprint differs)"
 Rules = Iterator[tuple[object, str, str]]  # whether some options change nothing, their names, and why
@@ -125,7 +128,8 @@ class Protocol(ABC):
         """With its first weights."""
         init_seed(self.options.seed, self.options.reproducibility)
         model_class = self.model_class(self.options.model_class)
-        model = model_class(config or to_config(self.options), data.splits.train)
+        with with_dok_update() if is_users_own(model_class) else nullcontext():
+            model = model_class(config or to_config(self.options), data.splits.train)
         return ModelState(model.to(self.options.device))
 
     def describe(self) -> str:
@@ -205,7 +209,7 @@ class Corrected(Protocol):
         if not self.options.provenance.sources.stored:  # only a stored run's data can still hold dislikes
             require_negatives(config)
         if self.options.n_processes > 1:
-            if not trains_on_pairs(config) or get_trainer(config["MODEL_TYPE"], model) is not Trainer:
+            if not trains_on_pairs(config) or trainer_of(config.model_class) is not Trainer:
                 raise RunError(f"{model} does not train on plain batches of pairs, so it needs nproc=1")
             if config["train_neg_sample_args"]["dynamic"]:
                 raise RunError("train_neg_sample_args.dynamic needs nproc=1")

@@ -16,6 +16,7 @@ from thop.profile import register_hooks as flop_counters
 from torch import Tensor
 
 from recbole_sancf.bridge.config import overlaid
+from recbole_sancf.bridge.own import MARKER, is_users_own
 from recbole_sancf.errors import RunError, unknown
 from recbole_sancf.nn.stack import LayerStack
 from recbole_sancf.nn.tower import Dense
@@ -72,17 +73,13 @@ def _count_flops(stack: Any, inputs: tuple[Tensor], output: Tensor) -> None:
     stack.total_ops += len(output) * (sum(layer.weight.numel() for layer in stack.layers) + attention)
 
 
-def is_users_own(cls: type) -> bool:
-    return cls.__module__.partition(".")[0] not in ("recbole", "recbole_sancf", "torch", "builtins")
-
-
 def stored_name(model: type) -> str:
     """A user's edited copy of BPR must never be taken for RecBole's."""
     return model.__name__ + (_OWN if is_users_own(model) else "")
 
 
 def find_model(name: str) -> type:
-    if name.endswith((_OWN, ".py")) or ".py:" in name:
+    if name.endswith((_OWN, ".py")) or MARKER in name:
         flag = f"--model=FILE.py:{name.removesuffix(_OWN) if name.endswith(_OWN) else 'Class'}"
         raise RunError(
             f"the model is a class of your own: give it as the flag {flag}, or as model= in Python"

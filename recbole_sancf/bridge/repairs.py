@@ -22,6 +22,7 @@ import torch
 from recbole.config import Config
 from recbole.data.dataloader import FullSortEvalDataLoader, NegSampleEvalDataLoader
 from recbole.model.general_recommender import DiffRec, LDiffRec
+from recbole.utils import case_study
 from tqdm import tqdm
 
 
@@ -99,6 +100,19 @@ class _DokMatrix(scipy.sparse.dok_matrix):
         self._dict.update(entries)
 
 
+@contextmanager
+def with_dok_update() -> Iterator[None]:
+    """For a user's own model, whose code is often copied from RecBole's graph models."""
+    if "_update" in dir(dok := scipy.sparse.dok_matrix):
+        yield
+        return
+    dok._update = _DokMatrix._update
+    try:
+        yield
+    finally:
+        del dok._update
+
+
 def _repair_scipy() -> None:
     """Graph models fill their adjacency matrix through a private method that scipy 1.13 dropped."""
     models = [
@@ -168,13 +182,24 @@ def _repair_download() -> None:
 
 
 def _repair_full_sort_topk() -> None:
-    """`full_sort_topk` needs each user's history, which only the full-ranking loader keeps."""
+    """`full_sort_topk` needs a user's history. Only the full-ranking loader keeps it, for tested users."""
 
     def history(loader: NegSampleEvalDataLoader) -> np.ndarray:
         return FullSortEvalDataLoader(loader.config, loader._dataset, loader._sampler).uid2history_item
 
     NegSampleEvalDataLoader.uid2history_item = cached_property(history)
     NegSampleEvalDataLoader.uid2history_item.__set_name__(NegSampleEvalDataLoader, "uid2history_item")
+    stock = case_study.full_sort_scores
+
+    @wraps(stock)
+    def full_sort_scores(uid_series: Any, model: Any, test_data: Any, device: Any = None) -> torch.Tensor:
+        for user in () if test_data.is_sequential else map(int, uid_series):
+            if test_data.uid2history_item[user] is None:
+                own = list(test_data._sampler.used_ids[user])
+                test_data.uid2history_item[user] = torch.tensor(own, dtype=torch.int64)
+        return stock(uid_series, model, test_data, device)
+
+    case_study.full_sort_scores = full_sort_scores
 
 
 def _repair_diffusion_models() -> None:

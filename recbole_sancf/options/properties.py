@@ -22,7 +22,21 @@ UNLISTED_BY_RECBOLE = {
     "HRM": ["reg_weight"],
     "KD_DAGFM": ["cin", "feature_num"],
 }
-_IGNORED_BY_RECBOLE = {"device", "neg_sampling", "training_neg_sample_num"}  # yet common in config files
+# RecBole 1.2 ignores these keys of its earlier releases, which are still common in config files.
+REPLACED_BY = {
+    old: new
+    for new, olds in {
+        "eval_args": "eval_setting split_ratio leave_one_num group_by_user real_time_process",
+        "train_neg_sample_args": "neg_sampling training_neg_sample_num training_neg_sample_distribution",
+        "val_interval": "lowest_val highest_val equal_val not_equal_val",
+        "user_inter_num_interval": "min_user_inter_num max_user_inter_num",
+        "item_inter_num_interval": "min_item_inter_num max_item_inter_num",
+        "alias_of_user_id and alias_of_item_id": "fields_in_same_space",
+        "unused_col": "drop_filter_field drop_preload_weight",
+        "TensorBoard's curves": "draw_loss_pic",
+    }.items()
+    for old in olds.split()
+}
 
 
 @cache
@@ -72,4 +86,4 @@ def keys_of_any_run() -> set[str]:
     """So that an option of another model can be told from a misspelling."""
     ours = [*shipped("model").values(), *shipped("protocol").values()]
     files = [*RECBOLE_PROPERTIES.glob("model/*.yaml"), *ours]
-    return {key for path in files for key in _read(path)} | _IGNORED_BY_RECBOLE
+    return {key for path in files for key in _read(path)} | {"device", *REPLACED_BY}

@@ -11,7 +11,7 @@ from recbole_sancf.errors import RunError, nearest, unknown
 from recbole_sancf.files import StrPath
 from recbole_sancf.migrations import implied_by_folder
 from recbole_sancf.options.parse import merge, parse, read_config_file, rebased, type_of
-from recbole_sancf.options.properties import keys_of_any_run, model_defaults, read_properties
+from recbole_sancf.options.properties import REPLACED_BY, keys_of_any_run, model_defaults, read_properties
 from recbole_sancf.options.schema import ModelOptions, Options, Values
 
 _OTHER_NAMES = {"lr": "learning_rate", "batch_size": "train_batch_size", "reg_weight": "weight_decay"}
@@ -68,8 +68,14 @@ class Origin:
             reason: [k for k in self.ignored if self.ignored[k] == reason] for reason in self.ignored.values()
         }
         remarks = [f"no effect from {', '.join(own)}: {reason}" for reason, own in keys.items()]
-        unused = f"{self.model} does not use {', '.join(self.unused)}, which other models or protocols take"
-        return remarks + [unused] * bool(self.unused)
+        remarks += [f"no effect from {key}: {_replaced(key)}" for key in self.unused if key in REPLACED_BY]
+        if others := ", ".join(key for key in self.unused if key not in REPLACED_BY):
+            remarks.append(f"{self.model} does not use {others}, which other models or protocols take")
+        return remarks
+
+
+def _replaced(key: str) -> str:
+    return f"RecBole has replaced it by {REPLACED_BY[key]}"
 
 
 @dataclass(frozen=True)
@@ -119,6 +125,8 @@ class Resolver:
         spellings = [_OTHER_NAMES[name]] if name in _OTHER_NAMES else [*known, "config_files"]
         if name not in keys_of_any_run():
             raise unknown("option", name, spellings)
+        if not is_shared and name in REPLACED_BY:
+            raise RunError(f"{name} would have no effect: {_replaced(name)}")
         if not is_shared:
             # A real option is seldom a misspelling, so only a close name is worth a hint.
             has_hint = name in _OTHER_NAMES or get_close_matches(name, spellings, cutoff=0.65)

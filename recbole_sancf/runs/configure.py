@@ -13,7 +13,8 @@ from recbole.model.abstract_recommender import GeneralRecommender
 from recbole.utils import EvaluatorType, ModelType
 
 from recbole_sancf.bridge.config import to_config
-from recbole_sancf.bridge.registry import find_model, is_users_own, stored_name
+from recbole_sancf.bridge.own import is_users_own, own_defaults
+from recbole_sancf.bridge.registry import find_model, stored_name
 from recbole_sancf.errors import RunError, unknown
 from recbole_sancf.files import StrPath
 from recbole_sancf.folder import RunFolder
@@ -71,8 +72,8 @@ def configure_from(sources: Sources, reads: Collection[str] | None = None) -> Op
 def _defaults(model: type, dataset: str, is_stored: bool, protocol: str) -> Values:
     stock = properties.read_properties("run") | properties.recbole_defaults(model, Path(dataset).name)
     own = properties.model_defaults(PROTOCOLS[protocol].model_class(model))
-    ncf_files = {} if is_stored else _ncf_files(dataset)
-    return merge(stock, PROTOCOLS[protocol].defaults(protocol, dataset)[0], ncf_files, own)
+    from_files = [] if is_stored else [_ncf_files(dataset), own_defaults(model)]
+    return merge(stock, PROTOCOLS[protocol].defaults(protocol, dataset)[0], own, *from_files)
 
 
 def reopen(

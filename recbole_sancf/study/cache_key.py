@@ -15,7 +15,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from recbole_sancf.bridge.registry import is_users_own
+from recbole_sancf.bridge.own import is_users_own, trainer_of
 from recbole_sancf.folder import RunFolder
 from recbole_sancf.migrations import is_unedited_since
 from recbole_sancf.options.schema import DataFiles, MachineOptions, Options, Values, WeightFiles, keys_of
@@ -55,7 +55,8 @@ def keyed_folder(stem: Path, options: Options, *more: Any) -> Path:
     key = cache_key(options) | ({"revisions": revisions} if revisions else {})
     own_code = OwnCode(options.model_class)
     plain = stem.with_name(f"{stem.name}-{short_hash(key, *more)}")
-    if not own_code.parts or is_unedited_since(plain, own_code.files):
+    has_trainer = is_users_own(trainer_of(options.model_class))  # which 0.1.0 passed over
+    if not own_code.parts or (is_unedited_since(plain, own_code.files) and not has_trainer):
         return plain
     return stem.with_name(f"{stem.name}-{short_hash(key, *more, own_code.parts)}")
 
@@ -75,7 +76,7 @@ class OwnCode:
     """
 
     def __init__(self, model: type) -> None:
-        classes = list(filter(is_users_own, model.__mro__))
+        classes = list(filter(is_users_own, [*model.__mro__, trainer_of(model)]))
         self.packages = {cls.__module__.partition(".")[0] for cls in classes}  # though they may be installed
         self.files: set[Path] = set()
         self.parts: list[Any] = []  # of the code, without comments and layout

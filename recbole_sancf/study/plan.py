@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from recbole_sancf.bridge.config import to_config
-from recbole_sancf.bridge.registry import is_users_own
+from recbole_sancf.bridge.own import is_users_own
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import StrPath
 from recbole_sancf.options.parse import config_paths, dotted, parse

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import pandas as pd
 from pydantic import Field
 
+from recbole_sancf.bridge.own import MARKER, imported
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import StrPath
 from recbole_sancf.options import types as t
@@ -50,6 +51,8 @@ class Request:
             path for layer in layers for path in config_paths(layer.pop("config_files", None))
         ]
         self.models, self.datasets = (_entries(kind, layers) for kind in ("model", "dataset"))
+        for own in self.models.values():  # like a flag, a study file may name code. A config file may not
+            own["model"] = imported(own["model"])
         self.settings = Settings.take(*layers)
         self.shared = layers
 
@@ -101,6 +104,8 @@ def _own_options(kind: str, own: Any) -> Values:
 
 
 def _name_and_options(kind: str, item: Any) -> tuple[str, Values]:
+    if kind == "model" and isinstance(item, str) and MARKER in item:
+        return item.rpartition(MARKER)[2], {kind: item.strip()}
     if isinstance(item, str | os.PathLike) or type(item) is int:
         return str(Path(item) if isinstance(item, os.PathLike) else item), {}
     if isinstance(item, type | pd.DataFrame):

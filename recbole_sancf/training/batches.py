@@ -13,8 +13,9 @@ from recbole.data.interaction import Interaction
 from recbole.utils import ModelType
 from torch import Tensor
 
+from recbole_sancf.bridge.own import is_users_own
 from recbole_sancf.errors import RunError
-from recbole_sancf.models.base import Batch
+from recbole_sancf.models.base import Batch, PairScorer
 from recbole_sancf.pairs import pair_matrix
 
 Ids = Any  # an array on the host, and a tensor on a card
@@ -28,8 +29,15 @@ def trains_on_pairs(config: Config) -> bool:
 
 
 def require_negatives(config: Config) -> None:
+    """Only its author knows whether a user's own model needs them."""
+    is_known = not is_users_own(config.model_class) or issubclass(config.model_class, PairScorer)
     is_general = config["MODEL_TYPE"] == ModelType.GENERAL
-    if is_general and trains_on_pairs(config) and config["train_neg_sample_args"]["distribution"] == "none":
+    if (
+        is_known
+        and is_general
+        and trains_on_pairs(config)
+        and config["train_neg_sample_args"]["distribution"] == "none"
+    ):
         raise RunError(f"{config['model']} trains on negatives, so train_neg_sample_args cannot be None")
 
 

@@ -1,4 +1,4 @@
-"""Our trainers: RecBole's with a history and a checkpoint, and the one of the corrected protocols."""
+"""RecBole's trainer, with a history and a checkpoint."""
 
 import io
 import logging
@@ -11,22 +11,19 @@ from typing import Any, NamedTuple, Self
 import torch
 from recbole.config import Config
 from recbole.evaluator import DataStruct
-from recbole.trainer import NCLTrainer, PretrainTrainer, Trainer
-from recbole.utils import get_trainer
+from recbole.trainer import Trainer
 
+from recbole_sancf.bridge.own import trainer_of
 from recbole_sancf.bridge.repairs import quiet_trainers
 from recbole_sancf.data.split import Splits
 from recbole_sancf.errors import RunError
-from recbole_sancf.evaluation.evaluator import Evaluator
-from recbole_sancf.evaluation.metrics import averages, describe
+from recbole_sancf.evaluation.metrics import describe
 from recbole_sancf.files import replacing
 from recbole_sancf.folder import RunFolder, save_tensors
-from recbole_sancf.ops.sparse import LazyAdam
 from recbole_sancf.options.schema import Options
 from recbole_sancf.training.checkpoint import ModelState, RandomState, State, deterministic
 from recbole_sancf.training.curves import Curves
 from recbole_sancf.training.distributed import ProcessGroup
-from recbole_sancf.training.step import StepTrainer
 
 logger = logging.getLogger(__name__)
 _PROGRESS = ("history", "best_epoch", "best_valid_score", "best_valid_result", "cur_step")
@@ -70,12 +67,13 @@ class ResumableTrainer(Trainer):
 
     @classmethod
     def for_model(cls, config: Config) -> type[Self]:
-        """This class, unless RecBole has a trainer for the model, as for NCL or RecVAE.
+        """Mixes in the model's own trainer, such as NCL's or a user's.
 
-        That one is mixed in: ours records an epoch, RecBole's arranges it, and `epoch_loop` takes its steps.
+        Ours records an epoch, the model's arranges it, and `epoch_loop` takes its steps.
         """
-        own = get_trainer(config["MODEL_TYPE"], config["model"])
-        return cls if own is Trainer else type(cls.__name__, (cls, own, cls.epoch_loop), {})
+        own = trainer_of(config.model_class)
+        bases = dict.fromkeys([cls, *([] if own is Trainer else [own]), cls.epoch_loop])
+        return type(cls.__name__, tuple(bases), {})
 
     def audit(self) -> None:
         """Refuses a model that leaks across a validation batch, where the protocol checks that."""
@@ -184,68 +182,3 @@ class ResumableTrainer(Trainer):
         self._keep_as_best()
         with replacing(path) as file:
             file.write(pickled.getbuffer())
-
-
-class CorrectedTrainer(ResumableTrainer, StepTrainer):
-    """Stops exactly as configured, and evaluates on fixed candidates."""
-
-    epoch_loop = StepTrainer
-
-    def audit(self) -> None:
-        self.loaders.valid.audit(self.model)
-
-    def _build_optimizer(self, **kwargs: Any) -> torch.optim.Optimizer:
-        adam = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}.get(self.learner.lower())
-        parameters = kwargs.get("params", self.model.parameters())
-        if self.learner.lower() == "sparse_adam":
-            return LazyAdam(parameters, self.learning_rate, self.weight_decay)
-        if adam is None:
-            return super()._build_optimizer(**kwargs)
-        return adam(parameters, lr=self.learning_rate, weight_decay=self.weight_decay, fused=True)
-
-    def fit(
-        self, train_data: Any, valid_data: Evaluator, verbose: bool = False, show_progress: bool = False
-    ) -> tuple[float, dict[str, float] | None]:
-        if isinstance(self, PretrainTrainer) and self.model.train_stage != "finetune":
-            self.epochs, self.eval_step = min(self.epochs, self.pretrain_epochs), 0  # RecBole validates none
-        if self.config["train_neg_sample_args"]["dynamic"]:
-            train_data.get_model(self.model)
-        validates = self.eval_step > 0 and len(valid_data) > 0
-
-        for epoch in range(self.start_epoch + 1, self.epochs + 1):
-            self._train(train_data, epoch, show_progress)
-            if not validates or (epoch % self.eval_step and epoch < self.epochs):
-                continue
-            if self._improves(valid_data, epoch, show_progress):
-                self._keep_as_best()
-            elif self.cur_step >= self.stopping_step:
-                logger.info(f"stopped: {self.valid_metric} has not improved since epoch {self.best_epoch}")
-                break
-        return self.best_valid_score, self.best_valid_result
-
-    def _train(self, train_data: Any, epoch: int, show_progress: bool) -> None:
-        index = epoch - 1
-        if isinstance(self, NCLTrainer) and index % self.num_m_step == 0:
-            self.model.e_step()
-        losses = self._train_epoch(train_data, index, show_progress=show_progress)
-        self._add_train_loss_to_tensorboard(index, losses)
-        self.wandblogger.log_metrics({"epoch": index, "train_loss": losses, "train_step": index})
-
-    def _improves(self, valid_data: Evaluator, epoch: int, show_progress: bool) -> bool:
-        score, result = self._valid_epoch(valid_data, show_progress)
-        self.tensorboard.add_scalar("Valid_score", score, epoch - 1)
-        self.wandblogger.log_metrics({**result, "valid_step": epoch - 1}, head="valid")
-        better = score > self.best_valid_score if self.valid_metric_bigger else score < self.best_valid_score
-        if better or self.best_valid_result is None:
-            self.best_valid_score, self.best_valid_result, self.cur_step = score, result, 0
-            return True
-        self.cur_step += 1
-        return False
-
-    def evaluate(
-        self, eval_data: Evaluator, load_best_model: bool = True, show_progress: bool = False
-    ) -> dict[str, float]:
-        self.collected = eval_data.collect(self.model, show_progress)
-        result = averages(self.config, self.collected)
-        self.wandblogger.log_eval_metrics(result)
-        return result
