@@ -47,15 +47,16 @@ _declare(
     accept_terms="accept Yelp's terms of use, so that its own archive may be downloaded",
     protocol="paper (default): leave one out by time, against 100 fixed negatives. full: against all items. "
     "recbole: RecBole's own defaults, with the numbers of stock run_recbole",
+    lists_path="for --model=Lists: another tool's user_id, item_id, and score or rank",
     time_ties="the order of rows with one time: random (default), or that of the file",
-    backend="auto (default), or reference: the plain equations, without any fast path",
+    backend="auto (default); cuda: fail where the GPU's fast path cannot run; reference: the plain equations",
     output_dir="the run folder (default: a new one under saved/)",
     resume="a run folder whose run is to be continued",
     nproc="processes that share each batch; across machines, also --world_size, --group_offset and --ip",
 )
 _declare(
     "evaluate",
-    "RUN_FOLDER",
+    "RUN_FOLDER | CHECKPOINT.pth",
     "Tests a run's model again. Without options, it repeats the stored score.",
     protocol="full: rank all items; paper: rank against 100 fixed negatives",
     metrics="such as Hit,NDCG,MRR",
@@ -64,7 +65,7 @@ _declare(
 )
 _declare(
     "recommend",
-    "RUN_FOLDER",
+    "RUN_FOLDER | CHECKPOINT.pth",
     "Lists each user's best items. They have none of them yet. The columns are user_id,rank,item_id,score.",
     k="items for each user (default: 10)",
     users="ids, separated by commas (default: all users)",
@@ -74,7 +75,7 @@ _declare(
 )
 _declare(
     "inspect",
-    "RUN_FOLDER",
+    "RUN_FOLDER | CHECKPOINT.pth",
     "Draws the attention between a SANCF's layers. For an MLP it draws their similarity.",
     "Each figure comes as PNG and PDF, with its data as CSV. Train with --record_importance to see "
     "the layers' importance over epochs.",
@@ -84,18 +85,27 @@ _declare(
 )
 _declare(
     "audit",
-    "RUN_FOLDER",
+    "RUN_FOLDER | CHECKPOINT.pth",
     "Checks that a pair's score does not depend on its batch.",
     "It varies the batch's size, order and other rows, and compares predict with full_sort_predict. "
     "The exit status is 1 if a check fails.",
     model="FILE.py:Class, for a class of your own",
 )
 _declare(
+    "export",
+    "RUN_FOLDER | CHECKPOINT.pth",
+    "Writes a run's split and negatives for other tools.",
+    "They are train.csv, valid.csv, test.csv and negatives.csv, in your own ids. train --model=Lists "
+    "--lists_path=top.csv then scores that tool's lists.",
+    output_dir="(default: split)",
+)
+_declare(
     "compare",
-    "[STUDY_FILE | FOLDER ...]",
+    "[STUDY_FILE | FOLDER ... | CHECKPOINT.pth ...]",
     "Compares models over seeds. It trains them, or takes finished runs, and writes tables and a report.",
     "--vary.n_layers=3,12,20 makes a row for each value. The options of train go to every model that uses "
-    "them. The same command again continues an interrupted study.",
+    "them. The same command again continues an interrupted study. compare saved/ --models=SANCF adds rows "
+    "to stock RecBole's checkpoints, under their split and seeds.",
     models="ours and RecBole's; --models.SANCF.n_layers=3 gives one of them an option",
     datasets="names or files",
     seeds="a count (default: 3), or a list",

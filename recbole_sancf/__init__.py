@@ -4,6 +4,7 @@ from recbole_sancf import migrations
 from recbole_sancf.bridge import registry, repairs
 from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.audit import Audit, audit
+from recbole_sancf.evaluation.lists import Lists
 from recbole_sancf.evaluation.metrics import PaperNDCG
 from recbole_sancf.models import MODELS
 from recbole_sancf.models.base import EmbeddingModel, FittedModel, PairScorer, Recommender
@@ -22,5 +23,5 @@ __all__ += [model.__name__ for model in MODELS]
 globals().update({model.__name__: model for model in MODELS})
 
 repairs.apply()
-registry.register(Recommender, MODELS, metrics=[PaperNDCG])
+registry.register(Recommender, [*MODELS, Lists], metrics=[PaperNDCG])
 migrations.alias_pickled_classes()

@@ -77,7 +77,7 @@ def _train(words: list[str], options: dict[str, Any]) -> None:
 
 
 def _evaluate(words: list[str], options: dict[str, Any]) -> None:
-    output, opening = _take(options, "output"), _take(options, "gpu_id")
+    output, opening = _take(options, "output"), _take(options, "gpu_id", "data_path")
     opening |= {key: options.pop(key) for key in ["use_gpu", "model"] if key in options}
     print(_table(load(_folder(words), **opening).evaluate(**output, **options), {}))
 
@@ -98,7 +98,13 @@ def _inspect(words: list[str], options: dict[str, Any]) -> None:
     own, folder = _take(options, "users", "items", "output_dir"), _folder(words)
     ids = [_ids(own[key]) if key in own else None for key in ("users", "items")]
     found = load(folder, **options).inspect(*ids)
-    print(*found.save(own.get("output_dir", Path(folder, "figures"))), sep="\n")
+    beside = Path(f"{folder.removesuffix('.pth')}-figures" if Path(folder).is_file() else f"{folder}/figures")
+    print(*found.save(own.get("output_dir", beside)), sep="\n")
+
+
+def _export(words: list[str], options: dict[str, Any]) -> None:
+    target = _take(options, "output_dir").get("output_dir", "split")
+    print(*load(_folder(words), **options).export(target), sep="\n")
 
 
 def _audit(words: list[str], options: dict[str, Any]) -> None:
@@ -168,4 +174,6 @@ def _table(result: dict[str, Any], beside: dict[str, dict[str, float]]) -> str:
     return f"{title}\n\n{tabulate(rows, ['metric', *columns], missingval='-')}"
 
 
-_COMMANDS = {f.__name__[1:]: f for f in (_train, _evaluate, _recommend, _inspect, _audit, _compare, _tune)}
+_COMMANDS = {
+    f.__name__[1:]: f for f in (_train, _evaluate, _recommend, _inspect, _audit, _export, _compare, _tune)
+}

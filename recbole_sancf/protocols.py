@@ -8,7 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import torch
 from recbole.config import Config
 from recbole.data import create_dataset, data_preparation
 from recbole.data.dataset import Dataset
@@ -16,6 +18,7 @@ from recbole.data.transform import construct_transform
 from recbole.evaluator import DataStruct
 from recbole.trainer import Trainer
 from recbole.utils import EvaluatorType, InputType, ModelType, get_flops, init_seed
+from scipy.sparse import csr_array
 
 from recbole_sancf.bridge.config import overlaid, to_config
 from recbole_sancf.bridge.own import is_users_own, trainer_of
@@ -29,15 +32,17 @@ from recbole_sancf.data.snapshot import READER, Data, Snapshot, StoredDataset
 from recbole_sancf.data.split import Splits
 from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.evaluator import Evaluator
+from recbole_sancf.evaluation.lists import Lists
 from recbole_sancf.evaluation.metrics import averages
 from recbole_sancf.models.recbole_fixes import FIXED
 from recbole_sancf.options.parse import merge
 from recbole_sancf.options.properties import data_keys, dataset_properties, read_properties
 from recbole_sancf.options.schema import FRAME, Options, Values
+from recbole_sancf.pairs import pair_matrix
 from recbole_sancf.training.batches import require_negatives, training_batches, trains_on_pairs
-from recbole_sancf.training.checkpoint import ModelState, State
+from recbole_sancf.training.checkpoint import ModelState, RandomState, State
 from recbole_sancf.training.corrected import CorrectedTrainer
-from recbole_sancf.training.trainer import Loaders, ResumableTrainer
+from recbole_sancf.training.trainer import Loaders, ResumableTrainer, fix_negatives
 
 CHANGED = "{name} has changed since this run read it (its fingerprint differs)"
 Rules = Iterator[tuple[object, str, str]]  # whether some options change nothing, their names, and why
@@ -49,16 +54,16 @@ class Protocol(ABC):
     """How a run with these options gets its data, its trainer and its test."""
 
     replaces_dicts: bool  # whether a dict of options replaces its default whole
-    negatives: str  # how it draws those of the evaluation, in a word
     runs_any_model: bool  # or only general recommenders
+    is_corrected: bool
 
     def __init__(self, options: Options) -> None:
         self.options = options
 
     @staticmethod
+    @abstractmethod
     def defaults(protocol: str, dataset: str) -> tuple[Values, Values]:
         """Those of the protocol and the dataset, and what else is known about that dataset."""
-        return {}, {}
 
     @staticmethod
     def model_class(model: type) -> type:
@@ -78,6 +83,10 @@ class Protocol(ABC):
 
     @abstractmethod
     def test(self, data: Data, checkpoint: State) -> Tested: ...
+
+    @abstractmethod
+    def sampled_candidates(self, data: Data, checkpoint: State | None = None) -> csr_array | None:
+        """The pairs that the test ranks, as users x items. None where it ranks all items."""
 
     @abstractmethod
     def _read(self, source: Source, scratch: Path, reader: int) -> tuple[Dataset, Config]: ...
@@ -132,11 +141,18 @@ class Protocol(ABC):
             model = model_class(config or to_config(self.options), data.splits.train)
         return ModelState(model.to(self.options.device))
 
+    def review(self, data: Data, model: torch.nn.Module) -> Values:
+        """What the result says of another tool's lists."""
+        if not isinstance(model, Lists):
+            return {}
+        return {"lists": model.review(data.splits, self.sampled_candidates(data), max(self.options.topk))}
+
     def describe(self) -> str:
         """The protocol's name, and the evaluation that is in force after the user's options."""
         options, args = self.options, self.options.eval_args
         mode = args["mode"]["test"]
-        drawn = f"{mode[3:]} {self.negatives} negatives" + " by popularity" * mode.startswith("pop")
+        kind = "fixed" if self.is_corrected or options.fixed_negatives else "redrawn"
+        drawn = f"{mode[3:]} {kind} negatives" + " by popularity" * mode.startswith("pop")
         sampled = "given negatives" if options.negatives_path else drawn
         candidates = {"full": "all items", "labeled": "labelled rows"}.get(mode, sampled)
         is_changed = self.defaults(options.protocol, options.dataset)[0].get("eval_args", args) != args
@@ -185,7 +201,7 @@ def explaining_errors(name: str) -> Iterator[None]:
 class Corrected(Protocol):
     """One split and one set of candidates for all models and seeds."""
 
-    replaces_dicts, negatives, runs_any_model = False, "fixed", False
+    replaces_dicts, runs_any_model, is_corrected = False, False, True
 
     @staticmethod
     def defaults(protocol: str, dataset: str) -> tuple[Values, Values]:
@@ -243,8 +259,19 @@ class Corrected(Protocol):
     def test(self, data: Data, checkpoint: State) -> Tested:
         state, evaluator = self.model(data), Evaluator(self.options, data.splits, "test")
         state.load(checkpoint, self.options.device)
+        self.review(data, state.model)
         collected = evaluator.collect(state.model, self.options.shows_progress)
         return averages(evaluator.config, collected), collected
+
+    def sampled_candidates(self, data: Data, checkpoint: State | None = None) -> csr_array | None:
+        return self._sampled(data.splits)
+
+    def _sampled(self, splits: Splits) -> csr_array | None:
+        candidates = Evaluator(self.options, splits, "test").candidates
+        if candidates.sampled is None:
+            return None
+        rows, items = candidates.sampled.nonzero()
+        return pair_matrix(splits.test, torch.tensor(np.stack([candidates.users[rows], items])))
 
     def _read(self, source: Source, scratch: Path, reader: int) -> tuple[Dataset, Config]:
         kind = PresplitDataset if self.options.is_presplit else CorrectedDataset
@@ -252,13 +279,23 @@ class Corrected(Protocol):
         return dataset, dataset.config
 
     def _split(self, dataset: Dataset, config: Config) -> tuple[list[Dataset], tuple[Any, ...]]:
-        return dataset.build(), ()
+        parts = dataset.build()
+        if "negatives" in parts[0].other_pairs and (given := self._sampled(Splits(*parts))) is not None:
+            # Exported negatives are those that would be drawn. They then leave the fingerprint as it was.
+            negatives = parts[0].other_pairs.pop("negatives")
+            if (self._sampled(Splits(*parts)) != given).nnz:
+                parts[0].other_pairs["negatives"] = negatives
+        return parts, ()
 
 
 class Stock(Protocol):
     """RecBole's own data, loaders and evaluation, with the numbers of `run_recbole`."""
 
-    replaces_dicts, negatives, runs_any_model = True, "redrawn", True
+    replaces_dicts, runs_any_model, is_corrected = True, True, False
+
+    @staticmethod
+    def defaults(protocol: str, dataset: str) -> tuple[Values, Values]:
+        return read_properties("protocol", protocol), {}
 
     def check(self, config: Config) -> None:
         options = self.options
@@ -279,6 +316,7 @@ class Stock(Protocol):
         samplers = [config[f"{phase}_neg_sample_args"] for phase in ("train", "valid", "test")]
         is_uniform = all(sampler["distribution"] != "popularity" for sampler in samplers)
         yield is_uniform, "train_neg_sample_args.alpha", "it weighs only negatives by popularity"
+        yield not self.options.samples_test, "fixed_negatives", "the test draws no negatives"
 
     def data_key(self) -> list[Any]:
         return [*super().data_key(), self.options.seed, to_config(self.options)["MODEL_TYPE"]]
@@ -315,8 +353,21 @@ class Stock(Protocol):
     def test(self, data: Data, checkpoint: State) -> Tested:
         trainer = self.trainer(data)
         trainer.state.load(checkpoint, self.options.device)
+        self.review(data, trainer.model)
         trainer.random.load(checkpoint["random"])  # RecBole's evaluation draws its negatives anew
         return trainer.test(), trainer.collected
+
+    def sampled_candidates(self, data: Data, checkpoint: State | None = None) -> csr_array | None:
+        if not self.options.samples_test:
+            return None
+        fields = (self.options.USER_ID_FIELD, self.options.ITEM_ID_FIELD)
+        random = RandomState(self.options.device, data.loaders)
+        with random.kept():
+            if checkpoint:
+                random.load(checkpoint["random"])
+            fix_negatives(self.options)
+            batches = [torch.stack([batch[0][field] for field in fields]) for batch in data.loaders[2]]
+        return pair_matrix(data.splits.test, torch.cat(batches, dim=1))
 
     def _load_by_recbole(self, name: str, stamps: dict[str, list[int]], config: Config) -> Data:
         init_seed(self.options.seed, self.options.reproducibility)

@@ -1,6 +1,7 @@
 """Writes tables part by part, as CSV or Parquet."""
 
 import gzip
+import re
 from collections.abc import Iterable
 from contextlib import nullcontext
 from itertools import chain
@@ -18,6 +19,11 @@ from recbole_sancf.files import replacing
 
 # A spreadsheet runs a cell that starts with one of these. The apostrophe is here to keep escaping reversible.
 _FORMULA_START = r"^[=+\-@\t\r']"
+
+
+def unescaped(cell: str) -> str:
+    """The text that `write_csv` was given."""
+    return cell[1:] if cell.startswith("'") and re.match(_FORMULA_START, cell[1:]) else cell
 
 
 def check_suffix(path: Path) -> None:

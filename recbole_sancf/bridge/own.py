@@ -70,9 +70,7 @@ def _modules_defining(name: str, model: type) -> list[Any]:
     files = [file for file in sorted(own.parent.glob("*.py")) if definition.search(file.read_bytes())]
     if len(files) > 1:
         raise RunError(f"{files[0]} and {files[1]} both define {name}: import the right one in {own.name}")
-    is_script = [
-        file for file in files if file == Path(sys.argv[0]).resolve()
-    ]  # importing would run it again
+    is_script = Path(sys.argv[0]).resolve() in files  # importing that would run it again
     return [import_module("__main__" if is_script else f"{package}.{f.stem}".lstrip(".")) for f in files]
 
 

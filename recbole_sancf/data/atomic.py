@@ -1,6 +1,7 @@
 """Hands any source to RecBole's own datasets, as atomic files."""
 
 import shutil
+from functools import partial
 from io import StringIO
 from pathlib import Path
 
@@ -26,7 +27,28 @@ def stock_dataset(options: Options, source: Source, scratch: Path) -> tuple[Data
     dataset = create_dataset(config)
     if options.val_interval:  # RecBole forgets the rows that it drops, but their users still have those items
         dataset.other_pairs = {"filtered": indices_of(dataset, _read(FieldReader(options, "inter"), source))}
+    dataset.faults = _faults_of_reading(options, config, dataset)
     return dataset, config
+
+
+def _faults_of_reading(options: Options, config: Config, dataset: Dataset) -> dict[str, int]:
+    """RecBole forgets the rows whose id pandas takes for missing, and the exact times."""
+    user, item = ids = [options.USER_ID_FIELD, options.ITEM_ID_FIELD]
+    types = {f"{field}:token": "category" for field in ids}
+    types |= {f"{options.TIME_FIELD}:float": "float64"} if options.splits_by_time else {}
+    parts = [f".{part}" for part in options.benchmark_filename or []] or [""]
+    files = [Path(config["data_path"], f"{config['dataset']}{part}.inter") for part in parts]
+    read = partial(pd.read_csv, sep=config["field_separator"], encoding=options.encoding, dtype=types)
+    rows = pd.concat([read(file, usecols=types.__contains__) for file in files])
+    rows.columns = [heading.rpartition(":")[0] for heading in rows]
+    faults = {"dropped_rows": len(rows) - len(rows := rows.dropna(subset=rows.columns.intersection(ids)))}
+    if {*ids, options.TIME_FIELD} <= set(rows):
+        rows = rows[
+            rows[user].isin(dataset.field2id_token[user]) & rows[item].isin(dataset.field2id_token[item])
+        ]
+        exact = rows[[options.TIME_FIELD, *([] if options.splits_globally else [user])]].drop_duplicates()
+        faults["merged_times"] = int(exact.astype({options.TIME_FIELD: "float32"}).duplicated().sum())
+    return faults
 
 
 def _as_atomic_files(options: Options, source: Source, scratch: Path) -> Values:

@@ -3,6 +3,7 @@
 import logging
 import re
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,11 +13,14 @@ from recbole_sancf.data.fields import FieldReader
 from recbole_sancf.data.files import File
 from recbole_sancf.data.read import explaining_faults
 from recbole_sancf.errors import RunError
+from recbole_sancf.folder import read_json
 from recbole_sancf.pairs import indices_of
+from recbole_sancf.writing import unescaped
 
 logger = logging.getLogger(__name__)
 _NCF_LINE = re.compile(r'\s*"?\(\s*([^,]+?)\s*,\s*([^)]+?)\s*\)"?(.*)', re.DOTALL)
 _TRAIN, _VALID, _TEST = range(3)
+IDS_SUFFIX = ".ids.json"  # `export` writes the order of all ids beside its training file
 
 
 class PresplitDataset(CorrectedDataset):
@@ -52,6 +56,11 @@ class PresplitDataset(CorrectedDataset):
         self.benchmark_filename_list = ["train", "valid", "test"]  # RecBole then neither filters nor splits
         self._negatives = self._read_negatives(self.source.negatives) if self.source.negatives else None
 
+    @property
+    def _exported(self) -> Path | None:
+        file = Path(f"{self.source.stem}{IDS_SUFFIX}")
+        return file if self.source.stem and file.is_file() else None
+
     def _refuse_strangers(self, table_of_row: np.ndarray) -> None:
         names = [table.name if isinstance(table, File) else self.source.name for table in self.source.tables]
         for table, field in product(range(1, len(names)), self._pair):
@@ -83,7 +92,8 @@ class PresplitDataset(CorrectedDataset):
             logger.warning(f"{repeated:,} test items are among their own negatives, and count once")
         negatives = negatives[negatives[self.uid_field].isin(users)]
         items = negatives[self.iid_field]
-        if len(strange := items[~items.isin(self.inter_feat[self.iid_field].unique())]):
+        is_strange = ~items.isin(self.inter_feat[self.iid_field].unique())
+        if len(strange := items[is_strange]) and not self._exported:
             finding = (
                 f"{file.name}: {len(strange):,} negatives such as {strange.iloc[0]!r} are in no other file"
             )
@@ -115,6 +125,8 @@ class PresplitDataset(CorrectedDataset):
 
     def _remap_ID_all(self) -> None:
         super()._remap_ID_all()
+        if self._exported:
+            self._number_as_exported(read_json(self._exported))
         if self._negatives is not None:
             # An item that occurs only as a negative still competes.
             known = self.field2token_id[self.iid_field]
@@ -124,6 +136,16 @@ class PresplitDataset(CorrectedDataset):
             self.field2id_token[self.iid_field] = np.array(list(known), object)
             self.other_pairs["negatives"] = indices_of(self, self._negatives)
         del self._negatives
+
+    def _number_as_exported(self, ids: dict[str, list[str]]) -> None:
+        """Drawn negatives, ties and first weights follow these numbers. Ids without a row come back too."""
+        for field, side in zip(self._pair, ("users", "items"), strict=True):
+            own = list(map(unescaped, self.field2id_token[field]))
+            numbers = {name: n for n, name in enumerate(dict.fromkeys([own[0], *ids[side], *own]))}
+            self.inter_feat[field] = np.array([numbers[name] for name in own])[self.inter_feat[field]]
+            self.field2id_token[field], self.field2token_id[field] = np.array(list(numbers), object), numbers
+            if self._negatives is not None:
+                self._negatives[field] = self._negatives[field].map(unescaped)
 
 
 def refuse_strangers(field: str, known: pd.Series, held_out: pd.Series, files: tuple[str, str]) -> None:

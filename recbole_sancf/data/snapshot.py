@@ -64,6 +64,7 @@ def _pack(splits: Splits) -> dict[str, Any] | None:
         "features": {name: getattr(train, name).interaction for name in train.feat_name_list[1:]},
         "preloaded": {field: torch.from_numpy(matrix) for field, matrix in train._preloaded_weight.items()},
         "other_pairs": getattr(train, "other_pairs", {}),
+        "faults": getattr(train, "faults", {}),
     }
 
 
@@ -89,7 +90,7 @@ class StoredDataset(Dataset):
             setattr(self, name, Interaction(columns))
         self.feat_name_list = ["inter_feat", *packed["features"]]
         self._preloaded_weight = {field: matrix.numpy() for field, matrix in packed["preloaded"].items()}
-        self.other_pairs = packed["other_pairs"]
+        self.other_pairs, self.faults = packed["other_pairs"], packed.get("faults", {})
 
     def build(self) -> list[Dataset]:
         return [self.copy(part) for part in self.parts]

@@ -85,7 +85,7 @@ def _score_all(scorer: Scorer, candidates: Candidates, batch: slice) -> tuple[np
 
 
 def _score_rows(scorer: Scorer, users: np.ndarray, excluded: csr_array) -> tuple[np.ndarray, Tensor]:
-    scores = _above_excluded(scorer.rows(users))
+    scores = _as_candidates(scorer, scorer.rows(users))
     scores[:, 0] = -torch.inf
     scores[excluded.nonzero()] = -torch.inf
     return np.broadcast_to(np.arange(scores.shape[1]), scores.shape), scores
@@ -102,8 +102,12 @@ def _score_sampled(scorer: Scorer, candidates: Candidates, batch: slice) -> tupl
         flat = scorer.pairs(users[rows], sampled.indices)
     items = np.zeros((len(users), lengths.max()), np.int64)
     scores = flat.new_full(items.shape, -torch.inf)
-    items[rows, columns], scores[rows, columns] = sampled.indices, _above_excluded(flat)
+    items[rows, columns], scores[rows, columns] = sampled.indices, _as_candidates(scorer, flat)
     return items, scores
+
+
+def _as_candidates(scorer: Scorer, scores: Tensor) -> Tensor:
+    return scores if scorer.leaves_out else _above_excluded(scores)
 
 
 def _above_excluded(scores: Tensor) -> Tensor:

@@ -25,6 +25,7 @@ class Scorer:
         factor = chunk_factor(device) if is_ours else 1
         self.batch_size = batch_size * factor
         self.scores_per_batch = max(batch_size, 2**21 * factor if is_ours else 2**18)
+        self.leaves_out = is_ours and model.leaves_out
         self.prefers_rows = model.prefers_rows if is_ours else _precomputes(model)
 
     def pairs(self, users: np.ndarray, items: np.ndarray) -> Tensor:

@@ -40,6 +40,7 @@ class Recommender(GeneralRecommender):
     options: ModelOptions
     revision = 1  # a class raises its own when its results change, so that studies train it again
     prefers_rows = False  # whether a user's scores of all items cost less than a hundred pairs do
+    leaves_out = False  # whether a score of -inf keeps an item off the list, or only puts it last
     # Whether a GPU may replay its training step without running its Python. No subclass inherits this.
     replayable = False
 

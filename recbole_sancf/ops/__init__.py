@@ -12,6 +12,14 @@ from recbole_sancf.ops import dense, spmm
 from recbole_sancf.ops.card import give_up
 from recbole_sancf.ops.sancf import fused, reference
 
+# What a pickle names to build a tensor.
+TENSOR_BUILDERS = {
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module in (torch._utils, torch.serialization)
+    for name in ("_rebuild_tensor_v2", "_rebuild_parameter", "_rebuild_sparse_tensor", "_get_layout")
+    if hasattr(module, name)
+}
+
 
 class Backend(NamedTuple):
     """The functions of `sancf.reference`, and the product with a graph's adjacency matrix."""

@@ -98,11 +98,13 @@ class EvaluationOptions(SplitOptions):
     metric_decimal_place: t.Whole
     tail_ratio: t.NotNegative | None
     eval_batch_size: t.Count
+    fixed_negatives: t.Switch = False  # only the protocol recbole has a choice
 
 
 class WeightFiles(t.Frozen):
-    """Pretrained weights, for the models that take them. A study goes by their contents."""
+    """Pretrained weights and lists, for the models that take them. A study goes by their contents."""
 
+    lists_path: str | None = None
     pretrain_path: str | None = None
     pre_model_path: str | None = None
     mf_pretrain_path: str | None = None
@@ -186,6 +188,10 @@ class Options(MachineOptions, DataOptions, EvaluationOptions, TrainingOptions):
     @property
     def splits_globally(self) -> bool:
         return "RS" in self.eval_args["split"] and self.eval_args["group_by"] != "user"
+
+    @property
+    def samples_test(self) -> bool:
+        return self.eval_args["mode"]["test"] not in ("full", "labeled")
 
     def loads(self, field: str | None) -> bool:
         columns = (self.load_col or {}).get("inter", "*")

@@ -31,6 +31,10 @@ class Comparison:
         self.columns: list[Column] = [(ranking, metric) for ranking in self.rankings for metric in metrics]
 
     @property
+    def splits_by_seed(self) -> bool:
+        return len({run.result["fingerprint"] for run in self.finished}) > 1
+
+    @property
     def without_users(self) -> list[str]:
         """The metrics that are no mean over users."""
         runs = [next(iter(run.rankings.values())) for run in self.finished]
@@ -51,10 +55,10 @@ class Comparison:
 
     def _summarise(self, ranking: str, metric: str) -> pd.DataFrame:
         scores = {
-            name: [o.rankings[ranking] for o in runs if ranking in o.rankings]
+            name: {o.seed: o.rankings[ranking] for o in runs if ranking in o.rankings}
             for name, runs in self.rows.items()
         }
-        samples = {name: _sample(runs, metric) for name, runs in scores.items() if runs}
+        samples = {name: _sample([*runs.values()], metric) for name, runs in scores.items() if runs}
         records = []
         for name, sample in samples.items():
             record: dict[str, Any] = {"name": name, "ranking": ranking, "metric": metric}
@@ -62,7 +66,9 @@ class Comparison:
             record |= zip(("mean", "low", "high"), statistics.mean(sample), strict=False)
             if name != self.reference and self.reference in samples:
                 keys = ("difference", "difference_low", "difference_high", "p")
-                record |= zip(keys, statistics.difference(sample, samples[self.reference]), strict=True)
+                record |= zip(
+                    keys, self._difference(scores[name], scores[self.reference], metric), strict=False
+                )
             records.append(record | {"dataset": self.dataset, "reference": self.reference})
         table = pd.DataFrame(records, columns=SUMMARY_COLUMNS)
         table["p_holm"] = statistics.holm(table["p"])
@@ -71,6 +77,16 @@ class Comparison:
             table["p_holm"] < statistics.LEVEL, np.where(is_better, "better", "worse"), ""
         )
         return table
+
+    def _difference(self, own: dict[int, Scores], base: dict[int, Scores], metric: str) -> tuple[float, ...]:
+        """Each is the scores by seed. Empty where no two runs share a split."""
+        if not self.splits_by_seed:
+            return statistics.difference(*(_sample([*runs.values()], metric) for runs in (own, base)))
+        if not (seeds := sorted(own.keys() & base.keys())):
+            return ()
+        return statistics.difference_by_seed(
+            *(_sample([runs[s] for s in seeds], metric) for runs in (own, base))
+        )
 
 
 def _sample(runs: list[Scores], metric: str) -> statistics.Sample:

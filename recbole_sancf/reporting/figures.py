@@ -42,7 +42,9 @@ def _across(comparison: Comparison) -> int:
 
 def learning_curves(comparison: Comparison) -> Figure:
     """A panel for each row, with a line for each seed. Rows that are not validated show their loss."""
-    rows = {name: [run for run in runs if run.result] for name, runs in comparison.rows.items()}
+    rows = {
+        name: [run for run in runs if run.result.get("history")] for name, runs in comparison.rows.items()
+    }
     rows = {name: runs for name, runs in rows.items() if runs}
     validates = any(_curve(run, True) for runs in rows.values() for run in runs)
     figure, axes = panels(len(rows), 4, (2.3, 2.0), sharey=validates)

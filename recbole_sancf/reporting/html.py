@@ -44,5 +44,6 @@ def _figures(comparison: Comparison) -> Iterator[tuple[str, str, Any]]:
         yield f"Differences from {comparison.reference}", note, figures.intervals(comparison, paired=True)
     for key, data in figures.trend_data(comparison).items():
         yield f"The effect of {key}", "", figures.trend(comparison, key, data)
-    note = "A line for each seed. The dot marks the epoch that was tested."
-    yield "Learning curves", note, figures.learning_curves(comparison)
+    if any(record.result["history"] for record in comparison.finished):  # a stock checkpoint has none
+        note = "A line for each seed. The dot marks the epoch that was tested."
+        yield "Learning curves", note, figures.learning_curves(comparison)

@@ -56,8 +56,9 @@ class RunRecord:
         """Empty for a model such as EASE, which has a dummy parameter, and is fitted before any epoch."""
         if self.result.get("parameters", 0) <= 1:
             return {}
-        seconds = round(median(self.result["seconds"]["epochs"]), 3)
-        return {"seconds_per_epoch": seconds, "parameters": self.result["parameters"]}
+        epochs = self.result["seconds"]["epochs"]  # a stock checkpoint has none
+        seconds = {"seconds_per_epoch": round(median(epochs), 3)} if epochs else {}
+        return seconds | {"parameters": self.result["parameters"]}
 
     def folder_from(self, study: Path) -> str | None:
         if self.folder and self.folder.is_relative_to(study):

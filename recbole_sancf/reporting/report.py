@@ -53,7 +53,7 @@ def _result(record: RunRecord, folder: Path) -> dict[str, Any]:
                 f"{ranking} {metric}" if number else metric: value for metric, value in scores.means.items()
             }
         row |= {key: result[key] for key in ("best_valid_score", "best_epoch")}
-        row |= {"epochs": len(result["history"]), **record.cost}
+        row |= {"epochs": len(result["history"]) or None, **record.cost}
     options = record.varied | record.tuned
     row["options"] = json.dumps(options) if options else None
     return row | {"folder": record.folder_from(folder), "error": record.problem}

@@ -48,6 +48,13 @@ def difference(sample: Sample, reference: Sample) -> Estimate:
     return _estimate(paired.mean(), paired, [sample, reference])
 
 
+def difference_by_seed(sample: Sample, reference: Sample) -> Estimate:
+    """For runs of the same seeds, where each seed has its own split. Its luck cancels within a pair."""
+    has_users = sample.users is not None and reference.users is not None
+    users = (sample.users - reference.users).dropna(how="all") if has_users else None  # type: ignore[operator]
+    return mean(Sample(sample.seeds - reference.seeds, users))
+
+
 def _estimate(value: float, users: pd.Series | None, samples: Sequence[Sample]) -> Estimate:
     """Student's t under a two-way random-effects model, with Satterthwaite's degrees of freedom.
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from recbole_sancf.evaluation.faults import describe_faults
 from recbole_sancf.reporting.comparison import Column, Comparison, is_smaller_better, metric_title
 from recbole_sancf.reporting.records import rounded
 
@@ -31,7 +32,7 @@ def main_table(comparison: Comparison) -> Table:
     columns = {"Model": [Cell(name) for name in rows]}
     columns |= {comparison.heading(column): _scores(comparison, column) for column in comparison.columns}
     costs = [[record.cost for record in runs if record.cost] for runs in rows.values()]
-    columns["s / epoch"] = [Cell(_seconds(runs) if runs else "-") for runs in costs]
+    columns["s / epoch"] = [Cell(_seconds(runs)) for runs in costs]
     columns["Parameters"] = [Cell(_count(runs[0]["parameters"]) if runs else "-") for runs in costs]
     if any(runs[0].trials is not None for runs in rows.values()):
         columns["Trials"] = [Cell(str(runs[0].trials or 0)) for runs in rows.values()]
@@ -89,8 +90,29 @@ def _notes(comparison: Comparison, seeds: set[int]) -> list[str]:
             f"▲ better and ▼ worse than {reference}, at p < 0.05: a paired t-test over users, {seeding}, "
             "Holm-corrected within each column."
         )
+        if comparison.splits_by_seed:
+            notes.append(
+                "Each seed has its own split, so models are paired seed by seed, on the seeds that both have."
+            )
         if pooled := ", ".join(map(metric_title, comparison.without_users)):
-            notes.append(f"Only the seeds are tested, by Welch's test, for {pooled}.")
+            test = "a paired t-test" if comparison.splits_by_seed else "Welch's test"
+            notes.append(f"Only the seeds are tested, by {test}, for {pooled}.")
+    return notes + _notes_on_stock_recbole(comparison)
+
+
+def _notes_on_stock_recbole(comparison: Comparison) -> list[str]:
+    notes, results = [], [record.result for record in comparison.finished]
+    if any("checkpoint" in result and result["config"]["fixed_negatives"] for result in results):
+        notes.append(
+            "All rows meet the same negatives, so old scores differ from those that RecBole printed."
+        )
+    faults = pd.DataFrame(
+        [result.get("faults", {}) for result in results], [o.name for o in comparison.finished]
+    )
+    if found := describe_faults(faults.max().astype(int).to_dict()):
+        tied = faults.index[faults["tied_users"] > 0].unique()
+        where = f" (in {', '.join(tied)})" if len(tied) else ""
+        notes.append(f"Faults of stock RecBole, at most in one run: {found}{where}.")
     return notes
 
 
@@ -130,7 +152,9 @@ def _interval(low: float, high: float, sign: str = "") -> str:
 
 
 def _seconds(costs: list[dict[str, float]]) -> str:
-    seconds = mean(cost["seconds_per_epoch"] for cost in costs)
+    if not (known := [cost["seconds_per_epoch"] for cost in costs if "seconds_per_epoch" in cost]):
+        return "-"
+    seconds = mean(known)
     return f"{seconds:.{2 if seconds < 10 else 1}f}"
 
 

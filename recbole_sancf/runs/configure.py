@@ -27,7 +27,7 @@ from recbole_sancf.protocols import PROTOCOLS, protocol_of
 from recbole_sancf.runs.idle import GENERAL_OPTIONS, idle_options
 
 # These name files outside a run's folder, which RecBole would unpickle. A checkpoint replaces what they hold.
-_SELF_CONTAINED = {
+SELF_CONTAINED = {
     **dict.fromkeys(["use_pretrain", "save_dataset", "save_dataloaders"], False),
     **dict.fromkeys([*keys_of(schema.WeightFiles), "dataset_save_path", "dataloaders_save_path"]),
     "train_method": "no_pretrain",
@@ -103,7 +103,7 @@ def reopen(
 
 
 def self_contained(options: Options, folder: RunFolder) -> Options:
-    changes = {key: value for key, value in _SELF_CONTAINED.items() if options.get(key)}
+    changes = {key: value for key, value in SELF_CONTAINED.items() if options.get(key)}
     weights = {"pre_model_path": str(folder.checkpoint_file)} if options.pre_model_path else {}
     return options.replace(**changes | weights)
 

@@ -68,6 +68,7 @@ def summary(trainer: ResumableTrainer, test_result: dict[str, float], test_secon
         "best_valid_result": trainer.best_valid_result,
         "test_result": test_result,
         "counts": trainer.splits.counts(),
+        **trainer.notes,
         "fingerprint": trainer.splits.fingerprint(),
         "train_fingerprint": fingerprint(trainer.splits.train),
         "parameters": count_parameters(trainer.model),

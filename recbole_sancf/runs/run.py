@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 from recbole.model.abstract_recommender import GeneralRecommender, SequentialRecommender
 
+from recbole_sancf.bridge.pickles import read_checkpoint
 from recbole_sancf.data.columns import as_text
 from recbole_sancf.data.snapshot import Data
 from recbole_sancf.errors import RunError
@@ -22,14 +23,18 @@ from recbole_sancf.files import StrPath
 from recbole_sancf.folder import RunFolder, read_tensors
 from recbole_sancf.ops.card import explaining_full_card
 from recbole_sancf.options.properties import read_properties
-from recbole_sancf.options.schema import EvaluationOptions, Options, keys_of
+from recbole_sancf.options.schema import EvaluationOptions, MachineOptions, Options, keys_of
 from recbole_sancf.protocols import PROTOCOLS, protocol_of
 from recbole_sancf.runs import result
+from recbole_sancf.runs.adopt import REDRAWN, adopt, is_checkpoint, options_of
 from recbole_sancf.runs.attention import Inspection, inspect
 from recbole_sancf.runs.configure import reopen
+from recbole_sancf.runs.export import export
 from recbole_sancf.runs.log import without_recbole_warnings
 from recbole_sancf.runs.recommend import TopLists
+from recbole_sancf.runs.work import finish, resumed
 from recbole_sancf.training.checkpoint import RandomState
+from recbole_sancf.training.trainer import ResumableTrainer
 from recbole_sancf.writing import check_suffix, write_table
 
 logger = logging.getLogger(__name__)
@@ -43,13 +48,15 @@ def _names(ids: Ids) -> list[str] | None:
 
 
 def load(path: StrPath, /, model: type | None = None, **options: Any) -> "Run":
-    """Open a run folder.
+    """Open a run folder, or a checkpoint of stock RecBole.
 
     Args:
-        path: The folder.
+        path: The folder, or the `.pth` file.
         model: The model's class, if it is one of your own.
-        options: Options of the machine, such as `use_gpu`, `gpu_id` or `backend`.
+        options: Options of the machine, such as `use_gpu`, `gpu_id`, `backend` or `data_path`.
     """
+    if is_checkpoint(Path(path).expanduser()):
+        return _StockRun(Path(path).expanduser(), model, options)
     run = Run(Path(path), options | ({"model": model} if model else {}))
     with run._isolated({}) as checked:
         if run._checkpoint["training"]:
@@ -138,6 +145,12 @@ class Run:
         with self._opened() as (options, data):
             return audit(self._model(options, data), data.splits.train, options.eval_batch_size)
 
+    def export(self, output_dir: StrPath) -> list[Path]:
+        """Write the split and the test's negatives as CSV files, in your own ids, and return their paths."""
+        with self._opened() as (options, data):
+            sampled = protocol_of(options).sampled_candidates(data, self._checkpoint)
+            return export(data.splits, sampled, Path(output_dir).expanduser())
+
     @cached_property
     def _checkpoint(self) -> dict[str, Any]:
         return read_tensors(self._folder.checkpoint_file)
@@ -170,13 +183,13 @@ class Run:
         """Leaves the folder and the caller's random generators as they were."""
         may_change = keys_of(EvaluationOptions) if evaluation else ["eval_batch_size"]
         options = reopen(self._folder, self._flags | evaluation, may_change=may_change)
-        random = RandomState(options.device)
-        before = random.capture()
-        with TemporaryDirectory() as scratch, without_recbole_warnings(), explaining_full_card():
-            try:
-                yield options.replace(checkpoint_dir=scratch, log_wandb=False)
-            finally:
-                random.load(before)
+        with (
+            TemporaryDirectory() as scratch,
+            RandomState(options.device).kept(),
+            without_recbole_warnings(),
+            explaining_full_card(),
+        ):
+            yield options.replace(checkpoint_dir=scratch, log_wandb=False)
 
     def _with_candidates(self, options: dict[str, Any]) -> dict[str, Any]:
         """Another protocol brings its candidates. The split belongs to the weights."""
@@ -203,6 +216,35 @@ class Run:
             raise RunError(f"{path} is this run's data, or a file of a run: choose another output")
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
+
+
+class _StockRun(Run):
+    """A checkpoint of stock RecBole, as a run in a temporary folder."""
+
+    def __init__(self, file: Path, model: type | None, flags: dict[str, Any]) -> None:
+        self._scratch = TemporaryDirectory()
+        for key in flags.keys() - keys_of(MachineOptions) - {"eval_batch_size"}:
+            raise RunError(f"the options of {file} are its own, so {key} cannot change")
+        options = options_of(file, read_checkpoint(file), [model], flags)
+        super().__init__(Path(self._scratch.name, "run"), flags | {"model": options.model_class})
+        self.path, self._options = file, options.replace(state="critical")
+        with self._folder.created(options.values()), self._trainer() as trainer:
+            adopt(trainer, file)
+        if options.fixed_negatives:
+            logger.warning(f"{file.name}: {REDRAWN}")
+
+    @cached_property
+    def result(self) -> dict[str, Any]:
+        """What `result.json` would hold. The first use runs the test."""
+        with self._trainer() as trainer:
+            trainer.notes["checkpoint"] = str(self.path.absolute())
+            finish(trainer)
+        return self._folder.read_result()
+
+    @contextmanager
+    def _trainer(self) -> Iterator[ResumableTrainer]:
+        with RandomState(self._options.device).kept(), resumed(self._options, self._folder) as trainer:
+            yield trainer
 
 
 def _read_only(values: dict[str, Any]) -> Mapping[str, Any]:

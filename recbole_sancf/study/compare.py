@@ -1,31 +1,43 @@
 """`compare`: from models, datasets and seeds, or from finished runs, to tables and a report."""
 
-from collections.abc import Iterable, Mapping
+import logging
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from recbole_sancf.bridge.own import imported
 from recbole_sancf.errors import RunError, unknown
 from recbole_sancf.files import StrPath
 from recbole_sancf.options.properties import shipped
 from recbole_sancf.reporting.records import RunRecord
 from recbole_sancf.reporting.report import OUTPUTS, write_report
+from recbole_sancf.runs.adopt import REDRAWN, is_checkpoint
 from recbole_sancf.runs.configure import configure
 from recbole_sancf.study.cache_key import short_hash
 from recbole_sancf.study.datasets import Datasets
 from recbole_sancf.study.executor import executor_for
-from recbole_sancf.study.finished import collect
+from recbole_sancf.study.finished import Finished
+from recbole_sancf.study.join import joining_rows
 from recbole_sancf.study.plan import plan_rows
 from recbole_sancf.study.request import Request, Settings
-from recbole_sancf.study.runner import place_study, rank_both_ways, run_study, working_in
+from recbole_sancf.study.runner import check_tables, place_study, rank_both_ways, run_study, working_in
 from recbole_sancf.study.store import StudyFolder
 
-_FOR_FINISHED_RUNS = (
-    *("output_dir", "reference", "both_rankings", "workers", "threads", "scheduler"),
-    *("use_gpu", "gpu_id", "state", "show_progress"),
-)
+logger = logging.getLogger(__name__)
+_OF_THE_MACHINE = ["use_gpu", "gpu_id", "state", "show_progress"]
+_FOR_FINISHED_RUNS = [
+    *_OF_THE_MACHINE,
+    "output_dir",
+    "reference",
+    "both_rankings",
+    "workers",
+    "threads",
+    "scheduler",
+]
+_FOR_CHECKPOINTS = ["data_path", "metrics", "topk", "backend"]
 
 
 @dataclass(frozen=True)
@@ -57,7 +69,8 @@ def compare(
     """Train models over several seeds, and write tables. A failed run raises nothing: see `failures`.
 
     Args:
-        sources: One study file, or folders of finished runs, which are tabulated without training.
+        sources: One study file, or finished runs: folders, and checkpoints of stock RecBole. Any `models`
+            are then trained under their data, evaluation and seeds.
         models: Names or classes, or a dict from a row's name to its options.
         datasets: Names, files or DataFrames, or such a dict. Each gets a table.
         seeds: A count, by default 3, or a list.
@@ -69,10 +82,10 @@ def compare(
     named |= {"output_dir": output_dir}
     options = {key: value for key, value in named.items() if value is not None} | options
     paths = [_find(source, output_dir) for source in sources]
-    if paths and all(map(Path.is_dir, paths)):
-        return _tabulate(paths, options)
+    if paths and all(path.is_dir() or is_checkpoint(path) for path in paths):
+        return _with_finished(paths, options)
     if len(paths) > 1:
-        raise RunError("compare takes one study file, or folders of finished runs")
+        raise RunError("compare takes one study file, or finished runs: folders and checkpoints")
     request, data = Request(paths[0] if paths else None, options), Datasets()
     if not request.models:
         raise RunError("compare needs --models, a study file, or folders of finished runs")
@@ -80,7 +93,7 @@ def compare(
     _check_reference(settings, [row.name for row in rows])
     folder, rows = place_study(settings, rows, "study")
     with working_in(folder, [row.options for row in rows], OUTPUTS):
-        return _report(run_study(rows, settings, folder, data), settings, folder)
+        return _report(run_study(rows, settings, folder, data, rows[0].options), settings, folder)
 
 
 def _find(source: StrPath, output_dir: StrPath | None) -> Path:
@@ -96,13 +109,54 @@ def _find(source: StrPath, output_dir: StrPath | None) -> Path:
     return path
 
 
-def _tabulate(paths: list[Path], options: dict[str, Any]) -> Study:
-    records, stored = collect(paths)
-    options = stored | options
+def _with_finished(paths: list[Path], options: dict[str, Any]) -> Study:
+    own_class = imported(options.pop("model", None))
+    if isinstance(own_class, str):  # a name means a new row, as in a study
+        own_class, options = None, {"models": own_class} | options
+    classes = [own_class, *(own["model"] for own in Request(None, options).models.values())]
+    found = Finished(paths, classes, {key: options[key] for key in _FOR_CHECKPOINTS if key in options})
+    is_joined = "models" in options or any(run.checkpoint for run in found.runs)
+    return (_join if is_joined else _tabulate)(paths, found, found.settings | options)
+
+
+def _join(paths: list[Path], found: Finished, options: dict[str, Any]) -> Study:
+    for key in {"dataset", "datasets", "seed"} & set(options):
+        raise RunError(f"new rows take the data and seeds of the finished runs, so {key} does not apply")
+    if "models" not in options:
+        _refuse_beyond([*_FOR_FINISHED_RUNS, *_FOR_CHECKPOINTS], options)
+    settings, data = Settings.take(dict(options)), Datasets()
+    rows, lines = joining_rows(found.runs, options, data)
+    _check_reference(settings, [*(run.record.name for run in found.runs), *(row.name for row in rows)])
+    sources = sorted(path.resolve() for path in paths)
+    folder = StudyFolder(Path(settings.output_dir or Path("saved", f"study-{short_hash(sources)}")))
+    if folder.path.resolve() in sources:
+        raise RunError(
+            f"{folder.given} holds the finished runs, which are only read: choose another output_dir"
+        )
+    machine = configure({key: options[key] for key in _OF_THE_MACHINE if key in options})
+    with working_in(folder, [machine, *(row.options for row in rows)], OUTPUTS):
+        _log_skipped(found)
+        if any(run.options and run.options.fixed_negatives for run in found.runs):
+            logger.warning(REDRAWN)
+        for line in lines:
+            logger.info(f"options   {line}")
+        return _report(run_study(rows, settings, folder, data, machine, found.runs), settings, folder)
+
+
+def _refuse_beyond(keys: Sequence[str], options: dict[str, Any]) -> None:
     for key in options:
-        if key not in _FOR_FINISHED_RUNS:
+        if key not in keys:
             raise RunError(f"finished runs are tabulated as they are, so {key} does not apply")
-    settings = Settings.take(options)
+
+
+def _log_skipped(found: Finished) -> None:
+    for note in found.notes:
+        logger.warning(f"skipped   {note}")
+
+
+def _tabulate(paths: list[Path], found: Finished, options: dict[str, Any]) -> Study:
+    _refuse_beyond(_FOR_FINISHED_RUNS, options)
+    records, settings = [run.record for run in found.runs], Settings.take(options)
     _check_reference(settings, [record.name for record in records])
     is_study = len(paths) == 1 and StudyFolder(paths[0]).index_file.exists()
     fresh = Path("saved", f"study-{short_hash([record.folder for record in records])}")
@@ -111,7 +165,9 @@ def _tabulate(paths: list[Path], options: dict[str, Any]) -> Study:
     if {run.resolve() for run in own_runs} - {record.folder for record in records}:
         raise RunError(f"{folder.given} holds another study: choose another output_dir")
     machine = configure(options)
+    check_tables(found.runs, folder, Datasets())
     with working_in(folder, [machine], OUTPUTS):
+        _log_skipped(found)
         if settings.both_rankings:
             with executor_for(settings, machine, len(records), len(records)) as executor:
                 records = rank_both_ways(records, {}, folder, executor)

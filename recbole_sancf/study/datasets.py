@@ -18,7 +18,8 @@ from recbole_sancf.runs.log import log_data
 from recbole_sancf.study.cache_key import short_hash
 
 logger = logging.getLogger(__name__)
-_CANDIDATES = ("protocol", "eval_args.split", "eval_args.order", "eval_args.mode.test", "eval_seed")
+_CANDIDATES = ["protocol", "eval_seed", "fixed_negatives"]
+_CANDIDATES += [f"eval_args.{key}" for key in ("split", "order", "mode.test")]
 
 
 class Datasets:
@@ -57,29 +58,42 @@ class Datasets:
 
 
 def require_comparable(runs: Iterable[tuple[str, str, Values, Values]]) -> None:
-    """Each run is its table, its name, its options, and its data's `fingerprint` and `counts`."""
-    firsts: dict[str, tuple[str, Values, Values]] = {}
+    """Each run is its table, its name, its options, and its data's `fingerprint` and `counts`.
+
+    Where the seed decides the split, as under protocol recbole, only runs of one seed must share it.
+    """
+    firsts: dict[tuple[str, int | None], tuple[str, Values, Values]] = {}
     metrics: dict[str, set[tuple[str, int]]] = {}
     for table, name, options, data in runs:
-        first_name, first_options, first_data = firsts.setdefault(table, (name, options, data))
-        keys = ["data_path", *data_keys()]
-        a, b = (dotted({key: own.get(key) for key in keys}) for own in (first_options, options))
-        differences = _differences({key: a.get(key) for key in _CANDIDATES}, b)
-        if first_data["fingerprint"] != data["fingerprint"]:
-            differences = _differences(a, b) + _differences(first_data["counts"], data["counts"])
-            if not differences and first_options["seed"] != options["seed"] and a["eval_seed"] is None:
-                differences = [
-                    "split, which the seed changes under protocol recbole: use --seeds=1 or --protocol=full"
-                ]
-            differences = differences or ["the rows of their data (another fingerprint)"]
-        if differences:
-            raise RunError(
-                f"{first_name} and {name} cannot share a table. They differ in {'; '.join(differences)}"
-            )
+        for seed in (None, options["seed"]):
+            first_name, first_options, first_data = firsts.setdefault((table, seed), (name, options, data))
+            if differences := "; ".join(_incomparable(first_options, first_data, options, data)):
+                raise RunError(f"{first_name} and {name} cannot share a table. They differ in {differences}")
         reported = set(product(map(str.lower, options["metrics"]), options["topk"]))
         metrics[table] = metrics.get(table, reported) & reported
         if not metrics[table]:
             raise RunError(f"{name} has no metrics and topk in common with the other rows")
+
+
+def _incomparable(first: Values, first_data: Values, other: Values, other_data: Values) -> list[str]:
+    a, b = (dotted({key: own.get(key) for key in ("data_path", *data_keys())}) for own in (first, other))
+    a["fixed_negatives"], b["fixed_negatives"] = (bool(own.get("fixed_negatives")) for own in (first, other))
+    of_candidates = _differences({key: a.get(key) for key in _CANDIDATES}, b)
+    if first_data["fingerprint"] == other_data["fingerprint"]:
+        return of_candidates
+    counts = [own["counts"] for own in (first_data, other_data)]
+    is_reshuffled = a["eval_seed"] is None and first["seed"] != other["seed"] and a["eval_args.order"] == "RO"
+    if is_reshuffled and all(counts[0][key] == counts[1][key] for key in ("users", "items", "train", "test")):
+        return of_candidates
+    return _differences(a, b) + _differences(*counts) or ["the rows of their data (another fingerprint)"]
+
+
+def require_distinct(runs: Iterable[tuple[str, object]]) -> None:
+    """Each run is its title, and where it lies."""
+    places: dict[str, object] = {}
+    for title, place in runs:
+        if (other := places.setdefault(title, place)) is not place:
+            raise RunError(f"{other} and {place} are both {title}: leave one out")
 
 
 def _differences(a: Values, b: Values) -> list[str]:

@@ -157,6 +157,10 @@ class Executor:
             self.bar.total = max(self.bar.total, self.done + len(running))  # a budget in minutes has no count
             if not self.bar.disable:
                 self.bar.set_postfix_str("; ".join(spec.status for spec, _ in list(running.values())[:4]))
+            for spec, _ in running.values():
+                if line := spec.take_forecast():
+                    with tqdm.external_write_mode():
+                        logger.info(f"expected  {spec.title}: {line}")
             for future in wait(running, 1, FIRST_COMPLETED).done:
                 yield self._conclude(future, *running.pop(future))
 

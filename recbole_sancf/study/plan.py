@@ -33,6 +33,7 @@ class Row:
     space: Any
     varied: Values = field(default_factory=dict)
     reads: set[str] | None = None  # the keys that a user's own class looks up, once that is known
+    seeds: list[int] | None = None  # in place of the study's
 
     @property
     def name(self) -> str:

@@ -47,7 +47,7 @@ class Settings(t.Frozen):
 class Request:
     def __init__(self, study_file: StrPath | None, flags: Mapping[str, Any]) -> None:
         layers = [read_config_file(study_file) if study_file else {}, dict(flags)]
-        self.config_files = [
+        self.config_files: list[StrPath | Values] = [
             path for layer in layers for path in config_paths(layer.pop("config_files", None))
         ]
         self.models, self.datasets = (_entries(kind, layers) for kind in ("model", "dataset"))

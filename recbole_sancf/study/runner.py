@@ -1,8 +1,9 @@
 """Carries a study out: any searches, then a run for each row and seed, and then any second ranking."""
 
+import hashlib
 import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -21,16 +22,19 @@ from recbole_sancf.options.schema import Options, Values
 from recbole_sancf.reporting.records import RunRecord, ranks_fully
 from recbole_sancf.runs.log import run_log
 from recbole_sancf.study.cache_key import cache_key, keyed_folder, short_hash
-from recbole_sancf.study.datasets import Datasets, require_comparable
+from recbole_sancf.study.datasets import Datasets, require_comparable, require_distinct
 from recbole_sancf.study.executor import Executor, executor_for
+from recbole_sancf.study.finished import Earlier
 from recbole_sancf.study.plan import Row
 from recbole_sancf.study.request import Settings
-from recbole_sancf.study.spec import RunSpec, rank_again, train_and_test
+from recbole_sancf.study.spec import RunSpec, Task, adopt_and_test, rank_again, train_and_test
 from recbole_sancf.study.store import StudyFolder
 
 if TYPE_CHECKING:
     from recbole_sancf.study.search import Search
 
+Planned = tuple[RunRecord, RunSpec | None]  # a run from another folder has no spec
+Runs = Sequence[tuple[str, str, Values, Values]]
 logger = logging.getLogger(__name__)
 
 
@@ -67,47 +71,111 @@ def working_in(folder: StudyFolder, all_options: list[Options], outputs: Iterabl
         yield
 
 
+def check_tables(earlier: list[Earlier], folder: StudyFolder, datasets: Datasets, new: Runs = ()) -> None:
+    """Refuses runs that cannot share their table."""
+    old = []
+    for run in earlier:
+        record = run.record
+        if run.options:
+            try:
+                data = datasets.snapshot(record.dataset, run.options, None, folder.scratch)[1]
+            except RunError as error:
+                raise RunError(f"{run.checkpoint}: {error}") from error
+            old.append((record.dataset, str(run.checkpoint), run.options.values(), data))
+        elif record.folder and record.is_finished:
+            own = RunFolder(record.folder)
+            old.append((record.dataset, str(own.path), own.read_options(), own.read_result()))
+    require_comparable([*old, *new])
+    require_distinct((run.record.title, run.checkpoint or run.record.folder or run) for run in earlier)
+
+
 def run_study(
-    rows: list[Row], settings: Settings, folder: StudyFolder, datasets: Datasets
+    rows: list[Row],
+    settings: Settings,
+    folder: StudyFolder,
+    datasets: Datasets,
+    machine: Options,
+    earlier: Sequence[Earlier] = (),
 ) -> list[RunRecord]:
+    """The `earlier` runs come first in their tables, and stock checkpoints among them are tested."""
     records, runs_and_data = [], []
     for row in rows:
-        for seed in _seeds(settings, row.options.seed):
-            options = row.options.replace(seed=seed)
+        splits_by_lists: dict[str | None, str] = {}
+        for seed in row.seeds or _seeds(settings, row.options.seed):
+            options = _at_seed(row.options, seed)
             _, data = datasets.snapshot(row.dataset, options, row.frame, folder.scratch)
             records.append((row, RunRecord(row.series, row.varied, row.dataset, seed, None)))
             runs_and_data.append((row.dataset, f"{row.name} with seed {seed}", options.values(), data))
-    require_comparable(runs_and_data)
+            split = splits_by_lists.setdefault(options.lists_path, data["fingerprint"])
+            if options.lists_path and split != data["fingerprint"]:
+                raise RunError(
+                    "each seed has its own split, and needs its own lists: --lists_path=top-{seed}.csv"
+                )
+    check_tables(list(earlier), folder, datasets, runs_and_data)
+    old = [_adopted(run, folder, datasets) for run in earlier]
+    n_runs = len(records) + sum(bool(spec) for _, spec in old)
     searches: dict[Row, Search] = {}
     if is_tuned := settings.trials or settings.minutes or any(row.space for row in rows):
         with needing("optuna"):
             from recbole_sancf.study.search import plan_searches, run_searches
         searches = plan_searches(rows, settings, folder, datasets)
     distinct = list(dict.fromkeys(searches.values()))
-    n_jobs = max(len(records), int(sum(min(search.budget, 10**6) for search in distinct)))
-    remaining = len(records) * (2 if settings.both_rankings else 1) + sum(own.remaining() for own in distinct)
+    n_jobs = max(n_runs, int(sum(min(search.budget, 10**6) for search in distinct)))
+    remaining = n_runs + (len(old) + len(records)) * settings.both_rankings
+    remaining += sum(search.remaining() for search in distinct)
 
-    with executor_for(settings, rows[0].options, n_jobs, remaining) as executor:
+    with executor_for(settings, machine, n_jobs, remaining) as executor:
         if searches:
             if not folder.read()[0]:  # an earlier table stands until the searches are done
-                folder.write([record for _, record in records], settings)
+                folder.write([record for record, _ in old] + [record for _, record in records], settings)
             run_searches(distinct, executor)
         outcomes = {row: _outcome_of(searches.get(row)) if is_tuned else {} for row in rows}
-        plan = [_planned(row, replace(run, **outcomes[row]), folder, datasets) for row, run in records]
+        plan = old + [_planned(row, replace(run, **outcomes[row]), folder, datasets) for row, run in records]
         folder.write([record for record, _ in plan], settings)
-        trained, classes = _train(plan, executor), {record.name: spec.model for record, spec in plan}
+        trained, classes = _train(plan, executor), {run.name: spec.model for run, spec in plan if spec}
         return rank_both_ways(trained, classes, folder, executor) if settings.both_rankings else trained
 
 
-def _planned(
-    row: Row, record: RunRecord, folder: StudyFolder, datasets: Datasets
-) -> tuple[RunRecord, RunSpec]:
-    options = (row.at(record.tuned) if record.tuned else row.options).replace(seed=record.seed)
-    data_file, data = datasets.snapshot(row.dataset, options, row.frame, folder.scratch)
-    stem = folder.runs / slug(row.dataset) / f"{slug(options.model_class.__name__)}-seed{record.seed}"
-    path = keyed_folder(stem, options, data["digest"])
-    spec = RunSpec.of(options, record.title, train_and_test, path, folder.scratch, data_file)
+def _planned(row: Row, record: RunRecord, folder: StudyFolder, datasets: Datasets) -> Planned:
+    options = _at_seed(row.at(record.tuned) if record.tuned else row.options, record.seed)
+    return _in_folder(
+        record,
+        options,
+        train_and_test,
+        folder,
+        datasets.snapshot(row.dataset, options, row.frame, folder.scratch),
+    )
+
+
+def _adopted(run: Earlier, folder: StudyFolder, datasets: Datasets) -> Planned:
+    if not run.checkpoint or not run.options:
+        return run.record, None
+    with run.checkpoint.open("rb") as file:
+        weights = hashlib.file_digest(file, "sha256").hexdigest()
+    snapshot = datasets.snapshot(run.record.dataset, run.options, None, folder.scratch)
+    return _in_folder(
+        run.record, run.options, partial(adopt_and_test, run.checkpoint), folder, snapshot, weights
+    )
+
+
+def _in_folder(
+    record: RunRecord,
+    options: Options,
+    task: Task,
+    folder: StudyFolder,
+    snapshot: tuple[Path | None, Values],
+    *more: str,
+) -> Planned:
+    data_file, data = snapshot
+    stem = folder.runs / slug(record.dataset) / f"{slug(options.model_class.__name__)}-seed{record.seed}"
+    path = keyed_folder(stem, options, data["digest"], *more)
+    spec = RunSpec.of(options, record.title, task, path, folder.scratch, data_file)
     return replace(record, folder=None if record.error else path), spec
+
+
+def _at_seed(options: Options, seed: int) -> Options:
+    lists = {"lists_path": options.lists_path.replace("{seed}", str(seed))} if options.lists_path else {}
+    return options.replace(seed=seed, **lists)
 
 
 def rank_both_ways(
@@ -145,9 +213,9 @@ def _outcome_of(search: "Search | None") -> Values:
         return {"trials": len(search.trials()), "error": str(failure)}
 
 
-def _train(plan: list[tuple[RunRecord, RunSpec]], executor: Executor) -> list[RunRecord]:
+def _train(plan: list[Planned], executor: Executor) -> list[RunRecord]:
     """One seed of every row comes first, and then the longest runs, so that none is left for last."""
-    pending = {spec.folder: (run, spec) for run, spec in plan if run.folder and not run.is_finished}
+    pending = {spec.folder: (run, spec) for run, spec in plan if spec and run.folder and not run.is_finished}
     row_of = {folder: (record.dataset, record.name) for folder, (record, _) in pending.items()}
     seconds: dict[tuple[str, str], float] = {}  # of a row's latest run
     starts, errors = {}, {}
@@ -159,9 +227,10 @@ def _train(plan: list[tuple[RunRecord, RunSpec]], executor: Executor) -> list[Ru
             starts[folder] = perf_counter()
             yield pending.pop(folder)[1]
 
-    if finished := sum(record.is_finished for record, _ in plan):
-        logger.info(f"resumed   {finished} of {len(plan)} runs are finished")
-    executor.skip(len(plan) - len(pending))
+    own = [record for record, spec in plan if spec]
+    if finished := sum(record.is_finished for record in own):
+        logger.info(f"resumed   {finished} of {len(own)} runs are finished")
+    executor.skip(len(own) - len(pending))
     for spec, _, error in executor.run(by_urgency()):
         errors[spec.folder] = error
         seconds[row_of[spec.folder]] = perf_counter() - starts[spec.folder]

@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,10 @@ from recbole_sancf.evaluation.metrics import describe
 from recbole_sancf.files import replacing, write_text
 from recbole_sancf.folder import RunFolder
 from recbole_sancf.options.schema import Options, Values
+from recbole_sancf.runs.adopt import adopt
 from recbole_sancf.runs.configure import configure, reopen
 from recbole_sancf.runs.run import Run
-from recbole_sancf.runs.train import finish, resumed
+from recbole_sancf.runs.work import finish, resumed
 from recbole_sancf.study.cache_key import short_hash
 from recbole_sancf.training.trainer import ResumableTrainer
 
@@ -52,6 +54,14 @@ class RunSpec:
             return f"{self.title} epoch {self._beside('epoch').read_text()}"
         return self.title
 
+    def take_forecast(self) -> str | None:
+        """What its worker expects of a long run, once."""
+        with suppress(OSError):
+            line = (file := self._beside("forecast")).read_text("utf-8")
+            file.unlink()
+            return line
+        return None
+
     def _beside(self, suffix: str) -> Path:
         return self.scratch / f"{short_hash(self.folder)}.{suffix}"
 
@@ -84,8 +94,16 @@ class RunSpec:
 def train_and_test(spec: RunSpec, gpu: str) -> str:
     with spec.trainer(gpu) as trainer:
         if not trainer.folder.result_file.exists():
-            finish(trainer)
+            finish(trainer, partial(write_text, spec._beside("forecast")))
         return describe(trainer.folder.read_result()["test_result"])
+
+
+def adopt_and_test(checkpoint: Path, spec: RunSpec, gpu: str) -> str:
+    with spec.trainer(gpu) as trainer:
+        if not trainer.folder.result_file.exists():
+            adopt(trainer, checkpoint)
+            finish(trainer)
+        return f"{describe(trainer.folder.read_result()['test_result'])}, from {checkpoint.name}"
 
 
 def rank_again(mode: str, target: Path, spec: RunSpec, gpu: str) -> str:

@@ -31,13 +31,8 @@ def trains_on_pairs(config: Config) -> bool:
 def require_negatives(config: Config) -> None:
     """Only its author knows whether a user's own model needs them."""
     is_known = not is_users_own(config.model_class) or issubclass(config.model_class, PairScorer)
-    is_general = config["MODEL_TYPE"] == ModelType.GENERAL
-    if (
-        is_known
-        and is_general
-        and trains_on_pairs(config)
-        and config["train_neg_sample_args"]["distribution"] == "none"
-    ):
+    needs_them = is_known and config["MODEL_TYPE"] == ModelType.GENERAL and trains_on_pairs(config)
+    if needs_them and config["train_neg_sample_args"]["distribution"] == "none":
         raise RunError(f"{config['model']} trains on negatives, so train_neg_sample_args cannot be None")
 
 

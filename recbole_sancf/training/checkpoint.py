@@ -95,6 +95,15 @@ class RandomState:
             ],
         }
 
+    @contextmanager
+    def kept(self) -> Iterator[None]:
+        """What the block draws leaves no trace."""
+        before = self.capture()
+        try:
+            yield
+        finally:
+            self.load(before)
+
     def load(self, state: State) -> None:
         random.setstate(state["python"])
         np.random.set_state(state["numpy"])

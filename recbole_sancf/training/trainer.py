@@ -8,8 +8,10 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 from recbole.config import Config
+from recbole.data.dataloader import AbstractDataLoader
 from recbole.evaluator import DataStruct
 from recbole.trainer import Trainer
 
@@ -17,6 +19,7 @@ from recbole_sancf.bridge.own import trainer_of
 from recbole_sancf.bridge.repairs import quiet_trainers
 from recbole_sancf.data.split import Splits
 from recbole_sancf.errors import RunError
+from recbole_sancf.evaluation.faults import counting_ties
 from recbole_sancf.evaluation.metrics import describe
 from recbole_sancf.files import replacing
 from recbole_sancf.folder import RunFolder, save_tensors
@@ -33,6 +36,12 @@ class Loaders(NamedTuple):
     train: Any
     valid: Any
     test: Any
+
+
+def fix_negatives(options: Options) -> None:
+    """RecBole's samplers draw from numpy's global generator, user by user."""
+    if options.fixed_negatives:
+        np.random.seed(options.eval_seed)
 
 
 class ResumableTrainer(Trainer):
@@ -62,6 +71,8 @@ class ResumableTrainer(Trainer):
         self.group: ProcessGroup | None = None
         self.after_epoch: Callable[[int], object] = lambda epoch: None
         self.after_validation: Callable[[int], None] = lambda epoch: None
+        self.notes: dict[str, Any] = {}  # further entries of the result
+        self.faults: dict[str, int] = {}  # of stock RecBole, in the latest test
         self.collected = DataStruct()  # what the latest evaluation computed its metrics from
         self._stock_metrics, self.evaluator.evaluate = self.evaluator.evaluate, self._keep_collected
 
@@ -86,17 +97,31 @@ class ResumableTrainer(Trainer):
             if not self.best:
                 self._keep_as_best()
             self.is_trained = True
-            self._save_progress()
+            self.save_progress()
 
     def test(self) -> dict[str, float]:
         if self.best:
             self.state.load(self.best, self.device)
-        with quiet_trainers(self.tensorboard):
-            return self.evaluate(
-                self.loaders.test, load_best_model=False, show_progress=self.options.shows_progress
-            )
+        fix_negatives(self.options)
+        with counting_ties(self.eval_collector, self.faults):
+            return self._evaluate(self.loaders.test)
 
-    def _save_progress(self) -> None:
+    def take_as_trained(self, origin: str, epoch: int, validates: bool) -> dict[str, float] | None:
+        """The model has been given the weights of a stock run. Returns their validation result."""
+        self.notes["checkpoint"], self.is_trained = origin, True
+        self.best, self.best_epoch = self.state.for_scoring(), epoch
+        if validates:
+            self.best_valid_result = self._evaluate(self.loaders.valid)
+            self.best_valid_score = self.best_valid_result[self.valid_metric]
+        return self.best_valid_result
+
+    def _evaluate(self, loader: Any) -> dict[str, float]:
+        if isinstance(loader, AbstractDataLoader):  # RecBole's `fit` does this, but may not have run
+            self.eval_collector.data_collect(self.loaders.train)
+        with quiet_trainers(self.tensorboard):
+            return self.evaluate(loader, load_best_model=False, show_progress=self.options.shows_progress)
+
+    def save_progress(self) -> None:
         save_tensors(self.folder.checkpoint_file, self.checkpoint())
 
     def checkpoint(self) -> State:
@@ -136,7 +161,7 @@ class ResumableTrainer(Trainer):
 
     def _train_epoch(self, train_data: Any, epoch_idx: int, *args: Any, **kwargs: Any) -> Any:
         if epoch_idx > self.start_epoch:  # by now, `fit` has validated the previous epoch
-            self._save_progress()
+            self.save_progress()
         if self.group:
             self.group.broadcast(epoch_idx)
         start = perf_counter()

@@ -130,7 +130,7 @@ def test_a_full_disk_keeps_the_last_checkpoint_and_says_so(train, capsys):
 
 @pytest.mark.parametrize("train_batch_size", [512, 10_000])
 def test_divergence_keeps_the_last_good_checkpoint(train, monkeypatch, train_batch_size, caplog):
-    save = ResumableTrainer._save_progress
+    save = ResumableTrainer.save_progress
 
     def save_then_spoil(trainer):
         save(trainer)
@@ -138,7 +138,7 @@ def test_divergence_keeps_the_last_good_checkpoint(train, monkeypatch, train_bat
             trainer.model.user_embedding.weight.register_hook(lambda gradient: gradient * torch.nan)
 
     good = train(epochs=2, eval_step=0, train_batch_size=train_batch_size)
-    monkeypatch.setattr(ResumableTrainer, "_save_progress", save_then_spoil)
+    monkeypatch.setattr(ResumableTrainer, "save_progress", save_then_spoil)
     with pytest.raises(RunError, match=r"became NaN.* in epoch 3(?s:.*)checkpoint is kept in run"):
         train(epochs=9, train_batch_size=train_batch_size, output_dir="run")
     assert recbole_sancf.load("run").evaluate()["test_result"] == good.test_result

@@ -1,0 +1,46 @@
+"""Counts how far stock RecBole's known faults touch a run of protocol `recbole`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from recbole.evaluator import Collector
+from torch import Tensor
+
+from recbole_sancf.data.split import Splits
+from recbole_sancf.pairs import pair_matrix
+
+_MEANINGS = {
+    "test_pairs_in_training": "test pairs are also in training",
+    "dropped_rows": "rows were dropped for an empty id, or one such as NA",
+    "merged_times": "rows lost their order in time to float32",
+    "tied_users": "users have a held-out item whose rank a tie decides",
+}
+
+
+def of_data(splits: Splits) -> dict[str, int]:
+    repeated = pair_matrix(splits.train).multiply(pair_matrix(splits.test)).count_nonzero()
+    return {"test_pairs_in_training": int(repeated), **getattr(splits.train, "faults", {})}
+
+
+@contextmanager
+def counting_ties(collector: Collector, faults: dict[str, int]) -> Iterator[None]:
+    """Looks at the scores that RecBole collects within the block."""
+    collect, faults["tied_users"] = collector.eval_batch_collect, 0
+
+    def count(scores: Tensor, interaction: Any, rows: Tensor, items: Tensor) -> None:
+        if scores.ndim == 2:  # value metrics rank nothing
+            top = scores.topk(min(max(collector.topk) + 1, scores.shape[1])).values
+            is_tied = (top[rows] == scores[rows, items][:, None]).sum(dim=1) > 1
+            faults["tied_users"] += len(rows[is_tied.cpu()].unique())
+        collect(scores, interaction, rows, items)
+
+    collector.eval_batch_collect = count
+    try:
+        yield
+    finally:
+        del collector.eval_batch_collect
+
+
+def describe_faults(faults: dict[str, int]) -> str:
+    return "; ".join(f"{count:,} {_MEANINGS[fault]}" for fault, count in faults.items() if count)

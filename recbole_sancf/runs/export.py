@@ -1,0 +1,38 @@
+"""A run's split and negatives as files, for other tools."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
+
+from recbole_sancf.data.presplit import IDS_SUFFIX
+from recbole_sancf.data.split import Splits
+from recbole_sancf.errors import RunError
+from recbole_sancf.files import write_text
+from recbole_sancf.pairs import pair_matrix
+from recbole_sancf.writing import write_table
+
+
+def export(splits: Splits, sampled: csr_array | None, folder: Path) -> list[Path]:
+    """`sampled` holds the test's candidates, unless it ranks all items. Rows keep their order."""
+    ids, fields = splits.ids(), (splits.train.uid_field, splits.train.iid_field)
+    pairs: dict[str, tuple[np.ndarray, ...]] = {
+        name: tuple(part.inter_feat[field].numpy() for field in fields)
+        for name, part in splits._asdict().items()
+        if len(part)
+    }
+    if sampled is not None:
+        pairs["negatives"] = (sampled > pair_matrix(splits.test)).nonzero()
+    ids_file = folder / f"train{IDS_SUFFIX}"
+    for file in [ids_file, *(folder / f"{name}.csv" for name in (*splits._fields, "negatives"))]:
+        if file.exists():
+            raise RunError(f"{folder} already holds {file.name}: choose another output_dir")
+    folder.mkdir(parents=True, exist_ok=True)
+    write_text(ids_file, json.dumps({side: names[1:] for side, names in ids.items()}))
+    users, items = (pa.array(names, pa.string()) for names in ids.values())
+    for name, (rows, columns) in pairs.items():
+        table = pa.table({"user_id": users.take(rows), "item_id": items.take(columns)})
+        write_table([table], folder / f"{name}.csv")
+    return [*(folder / f"{name}.csv" for name in pairs), ids_file]
