@@ -72,6 +72,18 @@ def trainer_for(flags):
     return protocol.trainer(protocol.load())
 
 
+def stock_run(model, dataset="tastes", **options):
+    """Trains under stock RecBole on `dataset/`. Returns the checkpoint, and the test result as printed."""
+    from recbole.quick_start import run_recbole
+
+    options = {"epochs": 1, "state": "ERROR", "show_progress": False} | options
+    before = set(Path().rglob("*.pth"))
+    result = run_recbole(model, dataset, config_dict=options)["test_result"]
+    [file] = (new for new in set(Path().rglob("*.pth")) - before if new.name.startswith(f"{model}-"))
+    # RecBole names it by the second, so the next run could overwrite it.
+    return file.rename(file.with_stem(f"{model}-{len(before)}")), dict(result)
+
+
 def flags(options):
     return [f"--{key}={value}" for key, value in options.items()]
 
@@ -136,6 +148,7 @@ def interrupt(train, *arguments, at=3, **options):
 
 
 GENERAL_MODELS = [name for name, value in vars(general_recommender).items() if isinstance(value, type)]
+GENERAL_MODELS.remove("Lists")  # it needs a file
 
 
 FOR_SMALL_DATA = {
