@@ -112,7 +112,7 @@ def read(contents, name="orders.csv", **options):
 def zipped(files):
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, text in files.items():
-            archive.writestr(name, text)
+            archive.writestr(zipfile.ZipInfo(name), text)  # undated, as the bytes can end up in a test's id
     return buffer.getvalue()
 
 

@@ -12,7 +12,7 @@ from recbole.quick_start import run_recbole
 
 import recbole_sancf
 from recbole_sancf import RunError
-from recbole_sancf.models import GMF
+from recbole_sancf.models.gmf import GMF
 from recbole_sancf.models.recbole_fixes import REPLAYABLE
 from recbole_sancf.training.step import StepTrainer
 from tests.helpers import FILES, FOR_SMALL_DATA, interrupt

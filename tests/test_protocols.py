@@ -14,7 +14,7 @@ from recbole.utils import EvaluatorType
 from recbole_sancf import RunError
 from recbole_sancf.evaluation.metrics import averages, per_user
 from recbole_sancf.evaluation.scorer import Scorer
-from recbole_sancf.training.trainer import CorrectedTrainer
+from recbole_sancf.training.corrected import CorrectedTrainer
 from tests.helpers import FOR_SMALL_DATA, GENERAL_MODELS, Constant, trainer_for, write_dataset
 
 RANKING_METRICS = [

@@ -3,7 +3,7 @@ import time
 import pytest
 
 import recbole_sancf
-from recbole_sancf.models import GMF
+from recbole_sancf.models.gmf import GMF
 
 
 @pytest.fixture
