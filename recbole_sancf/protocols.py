@@ -264,14 +264,11 @@ class Corrected(Protocol):
         return averages(evaluator.config, collected), collected
 
     def sampled_candidates(self, data: Data, checkpoint: State | None = None) -> csr_array | None:
-        return self._sampled(data.splits)
-
-    def _sampled(self, splits: Splits) -> csr_array | None:
-        candidates = Evaluator(self.options, splits, "test").candidates
+        candidates = Evaluator(self.options, data.splits, "test").candidates
         if candidates.sampled is None:
             return None
         rows, items = candidates.sampled.nonzero()
-        return pair_matrix(splits.test, torch.tensor(np.stack([candidates.users[rows], items])))
+        return pair_matrix(data.splits.test, torch.tensor(np.stack([candidates.users[rows], items])))
 
     def _read(self, source: Source, scratch: Path, reader: int) -> tuple[Dataset, Config]:
         kind = PresplitDataset if self.options.is_presplit else CorrectedDataset
@@ -279,13 +276,7 @@ class Corrected(Protocol):
         return dataset, dataset.config
 
     def _split(self, dataset: Dataset, config: Config) -> tuple[list[Dataset], tuple[Any, ...]]:
-        parts = dataset.build()
-        if "negatives" in parts[0].other_pairs and (given := self._sampled(Splits(*parts))) is not None:
-            # Exported negatives are those that would be drawn. They then leave the fingerprint as it was.
-            negatives = parts[0].other_pairs.pop("negatives")
-            if (self._sampled(Splits(*parts)) != given).nnz:
-                parts[0].other_pairs["negatives"] = negatives
-        return parts, ()
+        return dataset.build(), ()
 
 
 class Stock(Protocol):

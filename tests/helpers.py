@@ -156,7 +156,7 @@ FOR_SMALL_DATA = {
     "DGCF": {"train_batch_size": 256},
     "NCEPLRec": {"rank": 8},
     "NCL": {"num_clusters": 3},
-    "NNCF": {"neigh_embedding_size": 4, "neigh_num": 8, "num_conv_kernel": 4},
+    "NNCF": {"neigh_embedding_size": 4, "neigh_num": 10, "num_conv_kernel": 4},
     "ONCF": {"embedding_size": 8},
     "SANCF": {"n_layers": 3, "embedding_size": 8},
     "RaCT": {"pretrain_epochs": 1, "save_step": 1},

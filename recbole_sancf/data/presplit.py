@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from recbole.data.dataset import Dataset
 
 from recbole_sancf.data.dataset import CorrectedDataset
 from recbole_sancf.data.fields import FieldReader
@@ -14,7 +15,7 @@ from recbole_sancf.data.files import File
 from recbole_sancf.data.read import explaining_faults
 from recbole_sancf.errors import RunError
 from recbole_sancf.folder import read_json
-from recbole_sancf.pairs import indices_of
+from recbole_sancf.pairs import fingerprint, indices_of, pair_matrix
 from recbole_sancf.writing import unescaped
 
 logger = logging.getLogger(__name__)
@@ -136,6 +137,14 @@ class PresplitDataset(CorrectedDataset):
             self.field2id_token[self.iid_field] = np.array(list(known), object)
             self.other_pairs["negatives"] = indices_of(self, self._negatives)
         del self._negatives
+
+    def build(self) -> list[Dataset]:
+        parts = super().build()
+        if self._exported and "negatives" in (others := parts[0].other_pairs):
+            given = fingerprint(parts[2], pair_matrix(self, others["negatives"]))
+            if given == read_json(self._exported)["drawn_negatives"]:
+                others["exported negatives"] = others.pop("negatives")
+        return parts
 
     def _number_as_exported(self, ids: dict[str, list[str]]) -> None:
         """Drawn negatives, ties and first weights follow these numbers. Ids without a row come back too."""

@@ -31,6 +31,7 @@ class Data:
     def digest(self) -> str:
         """The fingerprint, widened to every field that was read."""
         digest, train = hashlib.sha256(self.splits.fingerprint().encode()), self.splits.train
+        digest.update((self.splits.exported_negatives() or "").encode())
         features = [getattr(train, name) for name in train.feat_name_list[1:]]
         for table in [*(part.inter_feat for part in self.splits), *features]:
             for field in table:

@@ -1,7 +1,7 @@
 """The train, validation and test rows of a run, and the ties in time that lie between them."""
 
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -37,10 +37,19 @@ class Splits(NamedTuple):
         return sum([*map(pair_matrix, self[1:]), *others], pair_matrix(self.train))
 
     def given_negatives(self) -> csr_array | None:
-        return next(iter(self._other_pairs("negatives")), None)
+        return next(iter(self._other_pairs("negatives", "exported negatives")), None)
+
+    def summary(self) -> dict[str, Any]:
+        """As a result holds it. Runs that agree in this, and in their options, meet the same test."""
+        exported = {"exported_negatives": own} if (own := self.exported_negatives()) else {}
+        return {"counts": self.counts(), "fingerprint": self.fingerprint(), **exported}
 
     def fingerprint(self) -> str:
         return fingerprint(self.train, *map(pair_matrix, self[1:]), *self._other_pairs("negatives"))
+
+    def exported_negatives(self) -> str | None:
+        """A hash of them. Like all negatives that a run has drawn, they are no part of the fingerprint."""
+        return next((fingerprint(self.test, own) for own in self._other_pairs("exported negatives")), None)
 
     def _other_pairs(self, *kinds: str) -> list[csr_array]:
         others = getattr(self.train, "other_pairs", {})  # RecBole's own datasets have none

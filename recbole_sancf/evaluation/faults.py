@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import torch
 from recbole.evaluator import Collector
 from torch import Tensor
 
@@ -24,12 +25,15 @@ def of_data(splits: Splits) -> dict[str, int]:
 
 
 @contextmanager
-def counting_ties(collector: Collector, faults: dict[str, int]) -> Iterator[None]:
-    """Looks at the scores that RecBole collects within the block."""
+def counting_ties(collector: Collector, faults: dict[str, int], leaves_out: bool) -> Iterator[None]:
+    """Looks at the scores that RecBole collects within the block. See `Recommender` for `leaves_out`."""
     collect, faults["tied_users"] = collector.eval_batch_collect, 0
 
     def count(scores: Tensor, interaction: Any, rows: Tensor, items: Tensor) -> None:
         if scores.ndim == 2:  # value metrics rank nothing
+            if leaves_out:  # RecBole fills a short list with any items of -inf, which must not be hits
+                own, scores = scores[rows, items], scores.clamp(min=torch.finfo(scores.dtype).min)
+                scores[rows, items] = own
             top = scores.topk(min(max(collector.topk) + 1, scores.shape[1])).values
             is_tied = (top[rows] == scores[rows, items][:, None]).sum(dim=1) > 1
             faults["tied_users"] += len(rows[is_tied.cpu()].unique())

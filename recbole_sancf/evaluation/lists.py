@@ -37,7 +37,7 @@ class ListsOptions(ModelOptions):
 
 
 class Lists(FittedModel):
-    """A pair that is not listed scores -inf, and is never recommended."""
+    """A pair scores minus its place in its list. One that is not listed is never recommended."""
 
     options: ListsOptions
     prefers_rows, leaves_out = False, True
@@ -55,8 +55,9 @@ class Lists(FittedModel):
         users, items, scores = self._read(path, train) if path else np.zeros((3, 0))
         is_known = (users > 0) & (items > 0)
         best = pd.Series(scores[is_known]).groupby((users * self.n_items + items)[is_known]).max()
+        places = best.groupby(best.index // self.n_items).rank(method="min", ascending=False)  # fit float32
         self.register_buffer("keys", torch.tensor(np.r_[best.index, self.n_users * self.n_items]).long())
-        self.register_buffer("scores", torch.tensor(np.r_[best, -np.inf]))
+        self.register_buffer("scores", torch.tensor(np.r_[-places, -np.inf], dtype=torch.float32))
         self.register_buffer("strangers", torch.tensor(np.count_nonzero(~is_known)))
 
     def _read(self, path: str, train: Dataset) -> list[np.ndarray]:

@@ -50,9 +50,11 @@ def difference(sample: Sample, reference: Sample) -> Estimate:
 
 def difference_by_seed(sample: Sample, reference: Sample) -> Estimate:
     """For runs of the same seeds, where each seed has its own split. Its luck cancels within a pair."""
-    has_users = sample.users is not None and reference.users is not None
-    users = (sample.users - reference.users).dropna(how="all") if has_users else None  # type: ignore[operator]
-    return mean(Sample(sample.seeds - reference.seeds, users))
+    gaps = sample.seeds - reference.seeds
+    if sample.users is None or reference.users is None:
+        return mean(Sample(gaps, None))
+    users = (sample.users - reference.users).dropna(how="all")
+    return mean(Sample(users.mean().to_numpy(), users))
 
 
 def _estimate(value: float, users: pd.Series | None, samples: Sequence[Sample]) -> Estimate:

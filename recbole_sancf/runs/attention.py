@@ -61,7 +61,7 @@ def inspect(
         pairs=[(ids["users"][user], ids["items"][item]) for user, item in pairs],
         attention=model.layer_attention(*torch.tensor(pairs).T).cpu().numpy(),
         importance=np.array(model.layer_importance(train)),
-        importance_by_epoch=np.array(recorded) if all(recorded) else None,
+        importance_by_epoch=np.array(recorded) if recorded and all(recorded) else None,
         best_epoch=checkpoint["epoch"],
     )
 

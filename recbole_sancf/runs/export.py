@@ -11,7 +11,7 @@ from recbole_sancf.data.presplit import IDS_SUFFIX
 from recbole_sancf.data.split import Splits
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import write_text
-from recbole_sancf.pairs import pair_matrix
+from recbole_sancf.pairs import fingerprint, pair_matrix
 from recbole_sancf.writing import write_table
 
 
@@ -23,14 +23,18 @@ def export(splits: Splits, sampled: csr_array | None, folder: Path) -> list[Path
         for name, part in splits._asdict().items()
         if len(part)
     }
+    drawn = splits.exported_negatives()
     if sampled is not None:
-        pairs["negatives"] = (sampled > pair_matrix(splits.test)).nonzero()
+        pairs["negatives"] = (negatives := sampled > pair_matrix(splits.test)).nonzero()
+        drawn = fingerprint(splits.test, negatives) if splits.given_negatives() is None else drawn
     ids_file = folder / f"train{IDS_SUFFIX}"
     for file in [ids_file, *(folder / f"{name}.csv" for name in (*splits._fields, "negatives"))]:
         if file.exists():
             raise RunError(f"{folder} already holds {file.name}: choose another output_dir")
     folder.mkdir(parents=True, exist_ok=True)
-    write_text(ids_file, json.dumps({side: names[1:] for side, names in ids.items()}))
+    write_text(
+        ids_file, json.dumps({side: names[1:] for side, names in ids.items()} | {"drawn_negatives": drawn})
+    )
     users, items = (pa.array(names, pa.string()) for names in ids.values())
     for name, (rows, columns) in pairs.items():
         table = pa.table({"user_id": users.take(rows), "item_id": items.take(columns)})

@@ -52,8 +52,7 @@ class Datasets:
             file = scratch / f"{short_hash(key, snapshot['fingerprint'])}.pth" if snapshot["packed"] else None
             if file:
                 save_tensors(file, snapshot)
-            about = {"fingerprint": data.splits.fingerprint(), "counts": data.splits.counts()}
-            self._snapshots[key] = file, about | {"digest": snapshot["fingerprint"]}
+            self._snapshots[key] = file, data.splits.summary() | {"digest": snapshot["fingerprint"]}
         return self._snapshots[key]
 
 
@@ -79,6 +78,8 @@ def _incomparable(first: Values, first_data: Values, other: Values, other_data: 
     a, b = (dotted({key: own.get(key) for key in ("data_path", *data_keys())}) for own in (first, other))
     a["fixed_negatives"], b["fixed_negatives"] = (bool(own.get("fixed_negatives")) for own in (first, other))
     of_candidates = _differences({key: a.get(key) for key in _CANDIDATES}, b)
+    if first_data.get("exported_negatives") != other_data.get("exported_negatives"):
+        of_candidates.append("negatives_path")
     if first_data["fingerprint"] == other_data["fingerprint"]:
         return of_candidates
     counts = [own["counts"] for own in (first_data, other_data)]

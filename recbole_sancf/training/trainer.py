@@ -103,7 +103,7 @@ class ResumableTrainer(Trainer):
         if self.best:
             self.state.load(self.best, self.device)
         fix_negatives(self.options)
-        with counting_ties(self.eval_collector, self.faults):
+        with counting_ties(self.eval_collector, self.faults, getattr(self.model, "leaves_out", False)):
             return self._evaluate(self.loaders.test)
 
     def take_as_trained(self, origin: str, epoch: int, validates: bool) -> dict[str, float] | None:

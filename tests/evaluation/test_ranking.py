@@ -37,6 +37,7 @@ def table_scorer(scores, prefers_rows=False):
         rows=lambda users: scores[users],
         pairs=lambda users, items: scores[users, items],
         prefers_rows=prefers_rows,
+        leaves_out=False,
         scores_per_batch=1,
     )
 

@@ -190,8 +190,7 @@ def test_under_recboles_protocol_the_numbers_are_those_of_a_single_run(compare, 
     assert study.results["ndcg@10"].tolist() == [
         train(m, **own).test_result["ndcg@10"] for m in ("BPR", "GMF")
     ]
-    with pytest.raises(RunError, match="which the seed changes"):
-        compare(models="BPR", seeds=2, **own)
+    assert "paired seed by seed" in str(compare(models="BPR,GMF", seeds=2, **own))
 
 
 def test_a_failed_run_is_marked_and_stops_no_other(tastes, capsys):
@@ -310,7 +309,7 @@ def test_a_study_folder_can_move_and_take_further_runs(compare, train):
         ({"eval_seed": 1}, r"eval_seed \(2020 against 1\)"),
         ({"eval_args.mode": "uni50"}, r"eval_args.mode.test \(uni100 against uni50\)"),
         ({"eval_args.order": "RO"}, r"eval_args.order \(TO against RO\)"),
-        ({"dataset": INPUTS / "clean.csv"}, r"dataset \(tastes against .*users \(160 against 6\)"),
+        ({"item_inter_num_interval": "[11,inf)"}, r"item_inter_num_interval .*items \(160 against"),
     ],
 )
 def test_runs_on_another_footing_are_refused_with_the_difference(train, options, message):

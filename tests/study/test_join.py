@@ -147,4 +147,4 @@ def test_the_guide_runs_and_keeps_the_old_numbers():
     results, summary = read_csv("table/results.csv"), read_csv("table/summary.csv")
     old = [f"{row['name']} {row['seed']} {row['ndcg@10']}" for _, row in results.iterrows()][:4]
     assert old == printed.stdout.splitlines()
-    assert 0 < float(summary.query("name == 'SANCF'")["p_holm"].iloc[0]) <= 1
+    assert 0 < float(summary.query("name == 'BPR' and reference == 'SANCF'")["p_holm"].iloc[0]) <= 1
