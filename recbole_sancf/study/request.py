@@ -80,6 +80,8 @@ def _entries(kind: str, layers: list[Values]) -> dict[str, Values]:
 
 
 def _named(kind: str, given: Any) -> dict[str, Values]:
+    if isinstance(given, str) and given.startswith("{"):
+        given = parse(f"{kind}s", given, dict)
     if isinstance(given, str):
         is_list = given.startswith("[")
         given = (
