@@ -294,6 +294,10 @@ class Stock(Protocol):
             (options.learner.lower() == "sparse_adam", "RecBole's own sparse_adam fails on dense weights"),
             (options.test_path or options.negatives_path, "RecBole has no test_path or negatives_path"),
             (options.n_processes > 1, "RecBole's loop trains in one process"),
+            (
+                "TS" in options.eval_args["split"] and not hasattr(Dataset, "time_based_split"),
+                "RecBole has no TS split before 1.2.1",
+            ),
         ]:
             if applies:
                 raise RunError(f"{reason}, so this needs --protocol=paper or full")

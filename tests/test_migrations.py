@@ -41,6 +41,13 @@ def own_model():
     return import_module("own_model").Scaled
 
 
+@pytest.fixture
+def same_python(monkeypatch):
+    """The folder of a user's model is named after its bytecode, and these were stored under Python 3.11."""
+    bytecode = json.loads((FORMAT_1 / "bytecode.json").read_text())
+    monkeypatch.setattr("recbole_sancf.study.cache_key.compiled", lambda code: bytecode[code.co_name])
+
+
 def result_of(folder):
     return json.loads((FORMAT_1 / folder / "result.json").read_text())
 
@@ -101,12 +108,12 @@ def test_a_searchs_best_file_repeats_its_best_trial():
     assert run.result["best_valid_score"] == 0.1871
 
 
-def test_a_study_finds_its_folder_without_output_dir():
+def test_a_study_finds_its_folder_without_output_dir(same_python):
     request = Request(None, {"models": ["Pop", "BPR", own_model()], "datasets": "/project/days.csv", **SMALL})
     assert place_study(request.settings, plan_rows(request, Datasets()), "study")[0].given == Path(STUDY)
 
 
-def test_a_run_of_a_users_own_class_serves_until_its_code_is_edited(quick_studies):
+def test_a_run_of_a_users_own_class_serves_until_its_code_is_edited(quick_studies, same_python):
     def finished_runs():
         recbole_sancf.compare(models=[own_model()], datasets="days.csv", seeds=1, output_dir=STUDY, **SMALL)
         return runs_in(STUDY)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -187,7 +188,9 @@ class CorrectedDataset(Dataset):
     def build(self) -> list[Dataset]:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.options.eval_seed)
-            parts = super().build()
+            split: Any = self.options.eval_args["split"]
+            is_dated = "TS" in split and not self.options.is_presplit
+            parts = self._split_at_one_date(split["TS"]) if is_dated else super().build()
         if self.options.splits_by_time:
             tables = [part.inter_feat for part in parts]
             rows = [(table[self.uid_field], table.interaction.pop(_MOMENT)) for table in tables]
@@ -227,12 +230,30 @@ class CorrectedDataset(Dataset):
         shares = [ratio / sum(ratios) for ratio in ratios]
         return self._split_groups(group_by, lambda size: self._calcu_split_ids(size, shares))
 
-    def _split_groups(self, field: str | None, starts: Callable[[int], list[int]]) -> list[Dataset]:
-        """`starts` says where validation and test begin in a group of so many rows."""
+    def _split_at_one_date(self, ratios: list[float]) -> list[Dataset]:
+        """`TS`, which RecBole 1.2.0 lacks."""
+        if self.time_field not in self.inter_feat:
+            raise RunError(f"the TS split needs a time, and {self.source.name} has none that is loaded")
+        self._change_feat_format()
+        if not self.options.splits_by_time:
+            self.shuffle()
+        train, _, test = (ratio / sum(ratios) for ratio in ratios)
+        times = self.inter_feat[self.time_field].numpy()
+        is_late = times > np.percentile(times, 100 * (1 - test))
+        return self._split_groups(
+            self.uid_field, lambda size: [int(size * (train / (1 - test))), size], is_late
+        )
+
+    def _split_groups(
+        self, field: str | None, starts: Callable[[int], list[int]], is_late: np.ndarray | None = None
+    ) -> list[Dataset]:
+        """`starts` says where validation and test begin among so many rows. Late rows come after those."""
         groups = pd.factorize(self.inter_feat[field].numpy())[0] if field else np.zeros(len(self), int)
-        order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
-        distinct_sizes, size_of_group = np.unique(sizes, return_inverse=True)
-        cuts = np.array([starts(size) for size in distinct_sizes])[size_of_group]
+        is_late = np.zeros(len(self), bool) if is_late is None else is_late
+        order, sizes = np.argsort(2 * groups + is_late, kind="stable"), np.bincount(groups)
+        early_sizes = np.bincount(groups[~is_late], minlength=len(sizes))
+        distinct_sizes, size_of_group = np.unique(early_sizes, return_inverse=True)
+        cuts = np.array([starts(size) for size in distinct_sizes.tolist()])[size_of_group]
         lengths = np.diff(np.column_stack([np.zeros_like(sizes), cuts, sizes]))
         part_of_row = np.repeat(np.tile(np.arange(3), len(sizes)), lengths.ravel())
         self._drop_unused_col()

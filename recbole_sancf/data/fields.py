@@ -103,7 +103,7 @@ class FieldReader:
             try:
                 return convert(column)
             except cells.CellError as error:
-                row = np.flatnonzero(complete)[error.row]
+                row = int(np.flatnonzero(complete)[error.row])
                 raise RunError(f"{table.name}, {table.place(row)}: {name} {error.problem}") from error
             except pa.ArrowException as error:
                 raise RunError(f"{table.name}: cannot use column {name} of type {column.type}") from error

@@ -4,10 +4,9 @@ import codecs
 import math
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypedDict
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WrapValidator
-from typing_extensions import TypedDict
 
 
 class Frozen(BaseModel):
