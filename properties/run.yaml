@@ -4,10 +4,14 @@ dataset: ml-100k
 protocol: paper           # paper, full or recbole
 backend: auto             # auto, cuda to insist on the GPU's fast path, or reference for the plain equations
 output_dir: ~             # The run folder. By default, a new one under checkpoint_dir.
+refit: ~                  # Trains once more, with the validation rows (valid), or on all rows and without a test (all).
 
 # Data
 columns: ~                # The fields of a file without a header.
+layout: ~                 # user_lines for a user and their items on each line.
 encoding: ~               # UTF-8 by default.
+escaped_quotes: False     # Whether a backslash escapes a quote.
+drop_rows_without_time: False
 time_format: ~            # Such as "%d/%m/%Y".
 valid_path: ~             # These three are the files of a published split.
 test_path: ~

@@ -5,6 +5,7 @@ import io
 import os
 import shlex
 import sys
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from tabulate import tabulate
 
 from recbole_sancf.bridge.own import imported
-from recbole_sancf.data.read import explaining_faults
+from recbole_sancf.data.files import explaining_faults
 from recbole_sancf.errors import RunError
 from recbole_sancf.runs.run import load
 from recbole_sancf.runs.train import train
@@ -26,6 +27,8 @@ _SHORT_FLAGS = {"-m": "--model", "-d": "--dataset"}  # as in RecBole's run_recbo
 def run_command(command: str, arguments: Sequence[str]) -> int:
     """Returns the exit status."""
     words, options = parse_options(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console such as Windows' cp1252 lacks some characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         own_model = {"model": imported(options["model"])} if "model" in options else {}
         _COMMANDS[command](words, options | own_model)
@@ -36,6 +39,8 @@ def run_command(command: str, arguments: Sequence[str]) -> int:
         _report("interrupted", interruption)
         return 130
     except (RunError, OSError, ModuleNotFoundError, MemoryError) as error:
+        if str(options.get("state")).lower() == "debug":
+            traceback.print_exc()
         _report(f"error: {str(error) or 'out of memory'}", error)
         return 1
     return 0
@@ -168,10 +173,10 @@ def _folder(words: list[str]) -> str:
 
 
 def _table(result: dict[str, Any], beside: dict[str, dict[str, float]]) -> str:
-    columns = {**beside, "test": result["test_result"]}
-    rows = [(name, *(column.get(name) for column in columns.values())) for name in result["test_result"]]
+    columns = beside | ({"test": result["test_result"]} if result["test_result"] else {})
+    rows = [(name, *(column.get(name) for column in columns.values())) for name in [*columns.values()][-1]]
     title = f"{result['model']} on {result['dataset']}, protocol {result['evaluation']}"
-    return f"{title}\n\n{tabulate(rows, ['metric', *columns], missingval='-')}"
+    return f"{title}\n\n{tabulate(rows, ['metric', *columns], missingval='-')}" if rows else title
 
 
 _COMMANDS = {

@@ -17,6 +17,12 @@ def needing(package: str) -> Iterator[None]:
         raise RunError(f'this needs a package that is not installed: pip install "{package}"') from error
 
 
+def missing(needer: str, error: ModuleNotFoundError) -> RunError:
+    module = str(error.name).partition(".")[0]
+    package = {"faiss": "faiss-cpu", "sklearn": "scikit-learn"}.get(module, module)
+    return RunError(f"{needer} needs a package that is not installed: pip install {package}")
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> RunError:
     return RunError(f"unknown {kind} {name!r}; {nearest(name, known)}")
 

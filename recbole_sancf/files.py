@@ -53,8 +53,6 @@ def slug(name: str) -> str:
     return re.sub(r"\W+", "-", name, flags=re.ASCII).strip("-")[:40] or "x"
 
 
-def check_unpacked_size(name: object, size: float) -> None:
-    if size > MAX_UNPACKED_BYTES:
-        raise RunError(
-            f"{name} unpacks to {size / 1e9:,.0f} GB, and the limit is {MAX_UNPACKED_BYTES / 1e9:.0f} GB"
-        )
+def check_unpacked_size(name: object, size: float, limit: int | None = None) -> None:
+    if size > (limit := limit or MAX_UNPACKED_BYTES):
+        raise RunError(f"{name} unpacks to {size / 1e9:,.0f} GB, and the limit is {limit / 1e9:.0f} GB")

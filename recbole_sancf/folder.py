@@ -19,6 +19,7 @@ from recbole_sancf.errors import RunError
 from recbole_sancf.files import PARTIAL_SUFFIX, replacing, take_lock, write_text
 from recbole_sancf.migrations import FILE_ORDER, predates_time_ties
 from recbole_sancf.options.schema import Options
+from recbole_sancf.yaml_files import load_stored
 
 FORMAT_VERSION = 1
 
@@ -35,6 +36,7 @@ class RunFolder:
         self.per_user_file = self.path / "per_user.csv"
         self.tensorboard_dir = self.path / "tensorboard"
         self.atomic_dir = self.path / "atomic"
+        self.before_refit_dir = self.path / "before-refit"
 
     @classmethod
     def for_new_run(cls, options: Options) -> "RunFolder":
@@ -94,7 +96,7 @@ class RunFolder:
         if not self.config_file.is_file():
             raise RunError(f"{self.path} is no run folder: it has no {self.config_file.name}")
         try:
-            options = yaml.safe_load(self.config_file.read_bytes())
+            options = load_stored(self.config_file.read_bytes())
         except yaml.YAMLError as error:
             raise RunError(f"{self.config_file} is damaged: {error}") from error
         if not isinstance(options, dict) or not {"model", "dataset", "protocol", "eval_args"} <= set(options):

@@ -35,6 +35,12 @@ def pair_matrix(part: Dataset, pairs: Tensor | None = None) -> csr_array:
     return csr_array((np.ones(len(users), bool), (users.int().numpy(), items.int().numpy())), shape)
 
 
+def in_order_of_users(part: Dataset) -> np.ndarray:
+    """The users and items (2, rows) of the part."""
+    pairs = np.stack([part.inter_feat[field].numpy() for field in (part.uid_field, part.iid_field)])
+    return pairs[:, np.argsort(pairs[0], kind="stable")]
+
+
 def fingerprint(part: Dataset, *others: csr_array) -> str:
     """A hash of the ids, of the part's pairs, and of any other pairs."""
     digest = hashlib.sha256(json.dumps(ids_of(part)).encode())

@@ -9,7 +9,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from recbole.config import Config
 from recbole.data import create_dataset, data_preparation
@@ -25,7 +24,9 @@ from recbole_sancf.bridge.own import is_users_own, trainer_of
 from recbole_sancf.bridge.repairs import with_dok_update
 from recbole_sancf.data.atomic import stock_dataset
 from recbole_sancf.data.catalog import Source, find_source
+from recbole_sancf.data.columns import NEGATIVES
 from recbole_sancf.data.dataset import CorrectedDataset
+from recbole_sancf.data.frames import Frames
 from recbole_sancf.data.presplit import PresplitDataset
 from recbole_sancf.data.publishers import Publisher
 from recbole_sancf.data.snapshot import READER, Data, Snapshot, StoredDataset
@@ -34,17 +35,24 @@ from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.evaluator import Evaluator
 from recbole_sancf.evaluation.lists import Lists
 from recbole_sancf.evaluation.metrics import averages
-from recbole_sancf.models.recbole_fixes import FIXED
+from recbole_sancf.evaluation.scorer import scores_each_pair
+from recbole_sancf.models.recbole_fixes import FIXED, require_room
 from recbole_sancf.options.parse import merge
 from recbole_sancf.options.properties import data_keys, dataset_properties, read_properties
-from recbole_sancf.options.schema import FRAME, Options, Values
+from recbole_sancf.options.schema import FRAME, DataFiles, Options, Values, keys_of
 from recbole_sancf.pairs import pair_matrix
-from recbole_sancf.training.batches import require_negatives, training_batches, trains_on_pairs
+from recbole_sancf.training.batches import (
+    refuse_stalling,
+    require_negatives,
+    training_batches,
+    trains_on_pairs,
+)
 from recbole_sancf.training.checkpoint import ModelState, RandomState, State
 from recbole_sancf.training.corrected import CorrectedTrainer
 from recbole_sancf.training.trainer import Loaders, ResumableTrainer, fix_negatives
 
 CHANGED = "{name} has changed since this run read it (its fingerprint differs)"
+_USUAL_SAMPLE = read_properties("protocol", "paper")["eval_args"]["mode"]["test"]
 Rules = Iterator[tuple[object, str, str]]  # whether some options change nothing, their names, and why
 Tested = tuple[dict[str, float], DataStruct]  # the metrics, and what they were computed from
 logger = logging.getLogger(__name__)
@@ -62,7 +70,7 @@ class Protocol(ABC):
 
     @staticmethod
     @abstractmethod
-    def defaults(protocol: str, dataset: str) -> tuple[Values, Values]:
+    def defaults(protocol: str, dataset: str, model: type) -> tuple[Values, Values]:
         """Those of the protocol and the dataset, and what else is known about that dataset."""
 
     @staticmethod
@@ -97,21 +105,20 @@ class Protocol(ABC):
 
     @property
     def about_dataset(self) -> Values:
-        return self.defaults(self.options.protocol, self.options.dataset)[1]
+        return self.defaults(self.options.protocol, self.options.dataset, self.options.model_class)[1]
 
     def data_key(self) -> list[Any]:
         """Runs that agree in this have the same data."""
-        return [self.options.get(key) for key in (*data_keys(), "data_path", "holds_out_validation")]
+        keys = (*data_keys(), "data_path", "holds_out_validation")
+        return [*map(self.options.get, keys), self.options.refit == "all"]
 
-    def load(
-        self, frame: pd.DataFrame | None = None, keep_in: Path | None = None, reader: int = READER
-    ) -> Data:
+    def load(self, frames: Frames | None = None, keep_in: Path | None = None, reader: int = READER) -> Data:
         """Reads, filters and splits the user's data. `keep_in` is for files that have to be converted."""
         init_seed(self.options.seed, self.options.reproducibility)
         with TemporaryDirectory() as temporary:
             scratch = keep_in or Path(temporary)
             publisher = Publisher(**self.about_dataset.get("publisher", {}))
-            source = find_source(self.options, frame, scratch, publisher)
+            source = find_source(self.options, frames or {}, scratch, publisher)
             stamps = {str(file.absolute()): _stamp(file) for file in source.files}
             with explaining_errors(source.name):
                 return self._data(source.name, stamps, *self._read(source, scratch, reader))
@@ -122,14 +129,14 @@ class Protocol(ABC):
         dataset = StoredDataset(config, snapshot["packed"])
         return self._data(snapshot["name"], snapshot["stamps"], dataset, config)
 
-    def change_since(self, snapshot: Snapshot, frame: pd.DataFrame | None = None) -> str | None:
+    def change_since(self, snapshot: Snapshot, frames: Frames | None = None) -> str | None:
         """Says so if the source now gives other data. A source that is gone has not changed."""
         stamps = {Path(name): stamp for name, stamp in snapshot["stamps"].items()}
         is_touched = all(map(Path.is_file, stamps)) and any(_stamp(file) != stamps[file] for file in stamps)
-        if frame is None and not is_touched:
+        if not frames and not is_touched:
             return None
         with suppress(RunError):
-            if self.load(frame, reader=snapshot.get("reader", 1)).digest() == snapshot["fingerprint"]:
+            if self.load(frames, reader=snapshot.get("reader", 1)).digest() == snapshot["fingerprint"]:
                 return None
         return CHANGED.format_map(snapshot)
 
@@ -137,8 +144,10 @@ class Protocol(ABC):
         """With its first weights."""
         init_seed(self.options.seed, self.options.reproducibility)
         model_class = self.model_class(self.options.model_class)
+        require_room(model_class, data.splits.train.item_num)
+        train = data.splits.refitted(self.options.refit).train
         with with_dok_update() if is_users_own(model_class) else nullcontext():
-            model = model_class(config or to_config(self.options), data.splits.train)
+            model = model_class(config or to_config(self.options), train)
         return ModelState(model.to(self.options.device))
 
     def review(self, data: Data, model: torch.nn.Module) -> Values:
@@ -147,23 +156,35 @@ class Protocol(ABC):
             return {}
         return {"lists": model.review(data.splits, self.sampled_candidates(data), max(self.options.topk))}
 
-    def describe(self) -> str:
+    def describe(self, splits: Splits) -> str:
         """The protocol's name, and the evaluation that is in force after the user's options."""
         options, args = self.options, self.options.eval_args
+        if options.refit == "all":
+            return f"{options.protocol} (trained on all rows, without a test)"
         mode = args["mode"]["test"]
         kind = "fixed" if self.is_corrected or options.fixed_negatives else "redrawn"
         drawn = f"{mode[3:]} {kind} negatives" + " by popularity" * mode.startswith("pop")
-        sampled = "given negatives" if options.negatives_path else drawn
+        sampled = drawn if splits.given_negatives() is None else "given negatives"
         candidates = {"full": "all items", "labeled": "labelled rows"}.get(mode, sampled)
-        is_changed = self.defaults(options.protocol, options.dataset)[0].get("eval_args", args) != args
+        is_changed = (
+            self.defaults(options.protocol, options.dataset, options.model_class)[0].get("eval_args", args)
+            != args
+        )
+        refit = ", refitted with the validation rows" * bool(options.refit)
         name = options.protocol + ", changed by your options" * is_changed
-        return f"{name} ({_describe_split(options)}, {candidates})"
+        return f"{name} ({_describe_split(options)}, {candidates}{refit})"
 
     def _data(self, name: str, stamps: dict[str, list[int]], dataset: Dataset, config: Config) -> Data:
         parts, loaders = self._split(dataset, config)
         splits = Splits(*parts)
-        if not len(splits.train) or not len(splits.test):
+        if not len(splits.train) or not (len(splits.test) or self.options.refit == "all"):
             raise RunError(f"the split of {name} leaves no rows to {'test' if splits.train else 'train'} on")
+        for phase, mode in self.options.eval_args["mode"].items():
+            if mode not in ("full", _USUAL_SAMPLE) and splits.listed_negatives(phase) is not None:
+                raise RunError(
+                    f"the {phase} rows list their negatives, so eval_args.mode={mode} would have no effect: "
+                    f"--unload_col.inter={NEGATIVES} draws negatives in their place"
+                )
         return Data(name, stamps, dataset, splits, config, loaders)
 
 
@@ -204,8 +225,10 @@ class Corrected(Protocol):
     replaces_dicts, runs_any_model, is_corrected = False, False, True
 
     @staticmethod
-    def defaults(protocol: str, dataset: str) -> tuple[Values, Values]:
+    def defaults(protocol: str, dataset: str, model: type) -> tuple[Values, Values]:
         values, about = dataset_properties(dataset)
+        if (mode := about.get("validation_by_pairs")) and scores_each_pair(model):
+            values["eval_args"]["mode"]["valid"] = mode
         files = (read_properties("protocol", name) for name in ("paper", protocol))
         return merge(*files, values), about
 
@@ -236,7 +259,8 @@ class Corrected(Protocol):
         yield not self.options.rm_dup_inter, "rm_dup_inter", leak
         caches = "save_dataset dataset_save_path save_dataloaders dataloaders_save_path"
         yield True, caches, "each run reads the data afresh, so that no cache can go stale"
-        yield self.options.dataset == FRAME, "encoding field_separator", "the dataset is a DataFrame"
+        is_in_memory = set(map(self.options.get, keys_of(DataFiles))) <= {FRAME, None}
+        yield is_in_memory, "encoding field_separator layout escaped_quotes", "the dataset is a DataFrame"
         is_uniform = config["train_neg_sample_args"]["distribution"] != "popularity"
         yield is_uniform, "train_neg_sample_args.alpha", "it weighs only training negatives by popularity"
         yield trains_on_pairs(config), "worker", "batches are cut in this process"
@@ -244,15 +268,14 @@ class Corrected(Protocol):
         batching = "train_batch_size train_neg_sample_args shuffle"
         yield is_fitted_once, f"{batching} {seed}", f"{model} is not trained by epochs"
 
-    def load(
-        self, frame: pd.DataFrame | None = None, keep_in: Path | None = None, reader: int = READER
-    ) -> Data:
-        return super().load(frame, None, reader)  # a run needs to keep only its snapshot
+    def load(self, frames: Frames | None = None, keep_in: Path | None = None, reader: int = READER) -> Data:
+        return super().load(frames, None, reader)  # a run needs to keep only its snapshot
 
     def trainer(self, data: Data, config: Config | None = None) -> ResumableTrainer:
         config, splits = config or to_config(self.options), data.splits
-        evaluators = (Evaluator(self.options, splits, phase) for phase in ("valid", "test"))
-        loaders = Loaders(training_batches(config, splits.train), *evaluators)
+        in_use = splits.refitted(self.options.refit)
+        evaluators = (Evaluator(self.options, in_use, "valid"), Evaluator(self.options, splits, "test"))
+        loaders = Loaders(training_batches(config, in_use.train), *evaluators)
         state = self.model(data, config)
         return CorrectedTrainer.for_model(config)(self.options, config, state, loaders, splits)
 
@@ -285,7 +308,7 @@ class Stock(Protocol):
     replaces_dicts, runs_any_model, is_corrected = True, True, False
 
     @staticmethod
-    def defaults(protocol: str, dataset: str) -> tuple[Values, Values]:
+    def defaults(protocol: str, dataset: str, model: type) -> tuple[Values, Values]:
         return read_properties("protocol", protocol), {}
 
     def check(self, config: Config) -> None:
@@ -293,6 +316,7 @@ class Stock(Protocol):
         for applies, reason in [
             (options.learner.lower() == "sparse_adam", "RecBole's own sparse_adam fails on dense weights"),
             (options.test_path or options.negatives_path, "RecBole has no test_path or negatives_path"),
+            (options.refit, "RecBole has no refit"),
             (options.n_processes > 1, "RecBole's loop trains in one process"),
             (
                 "TS" in options.eval_args["split"] and not hasattr(Dataset, "time_based_split"),
@@ -304,6 +328,14 @@ class Stock(Protocol):
         if options.splits_by_time and not options.loads(options.TIME_FIELD):
             raise RunError(f"ordering by time needs {options.TIME_FIELD!r} in load_col.inter")
         has_labels = options.threshold or options.loads(options.LABEL_FIELD)
+        if "labeled" in options.eval_args["mode"].values():
+            if config["eval_type"] == EvaluatorType.RANKING:
+                raise RunError("mode 'labeled' ranks nothing, so give it --metrics=AUC --valid_metric=AUC")
+            if not options.loads(field := next(iter(options.threshold or [options.LABEL_FIELD]))):
+                raise RunError(f"mode 'labeled' needs its labels: add {field!r} to load_col.inter")
+        for field in options.threshold or {}:
+            if not options.loads(field):
+                raise RunError(f"threshold needs {field!r} in load_col.inter")
         if config["MODEL_INPUT_TYPE"] == InputType.PAIRWISE or not has_labels:
             require_negatives(config)
 
@@ -316,14 +348,12 @@ class Stock(Protocol):
     def data_key(self) -> list[Any]:
         return [*super().data_key(), self.options.seed, to_config(self.options)["MODEL_TYPE"]]
 
-    def load(
-        self, frame: pd.DataFrame | None = None, keep_in: Path | None = None, reader: int = READER
-    ) -> Data:
+    def load(self, frames: Frames | None = None, keep_in: Path | None = None, reader: int = READER) -> Data:
         config = to_config(self.options)
         # A knowledge graph comes as a second archive, which only RecBole's own download joins to the first.
-        if frame is None and config["MODEL_TYPE"] == ModelType.KNOWLEDGE and not self.options.data_file:
+        if not frames and config["MODEL_TYPE"] == ModelType.KNOWLEDGE and not self.options.data_file:
             return self._load_by_recbole(config["data_path"], {}, config)
-        return super().load(frame, keep_in, reader)
+        return super().load(frames, keep_in, reader)
 
     def restore(self, snapshot: Snapshot, kept_in: Path) -> Data:
         """A snapshot holds no sequences or knowledge graphs, so RecBole prepares those again."""
@@ -338,7 +368,10 @@ class Stock(Protocol):
 
     def trainer(self, data: Data, config: Config | None = None) -> ResumableTrainer:
         # `load_data_and_model` finds the data by the config in `recbole.pth`.
-        location = {key: data.config[key] for key in ("data_path", "field_separator")}
+        location = {
+            key: data.config[key] for key in ("data_path", "field_separator", "load_col", "unused_col")
+        }
+        refuse_stalling(data.config, data.splits)
         state = self.model(data, config := overlaid(config or to_config(self.options), location))
         # `run_recbole` does this too, and it moves the random generator of a model that scores with noise.
         get_flops(state.model, data.dataset, self.options.device, logger, construct_transform(config))

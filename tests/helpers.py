@@ -64,7 +64,7 @@ def config_for(*arguments):
 
 
 def load_data(flags, frame=None):
-    return protocol_of(configure(flags)).load(frame)
+    return protocol_of(configure(flags)).load(None if frame is None else {"dataset": frame})
 
 
 def trainer_for(flags):

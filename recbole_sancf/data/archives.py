@@ -1,24 +1,26 @@
-"""Zip and tar archives. A member is read as a stream; only RecBole's own zips are unpacked."""
+"""Zip and tar archives. A publisher's large member is read as a stream, and any other is unpacked."""
 
 import io
 import shutil
 import tarfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from lzma import LZMAError
 from pathlib import Path, PureWindowsPath
-from typing import IO, Any
+from typing import Any
 from zipfile import BadZipFile, ZipFile, ZipInfo, is_zipfile
 
 import pyarrow as pa
 
-from recbole_sancf.data.files import GZIP_MARK, File
+from recbole_sancf.data.files import File, codec_of, decompressed, explaining_faults
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import check_unpacked_size, replacing
 
+MAX_MEMBERS = 100_000
 _CHUNK_BYTES = 2**22
 _TAR_SUFFIXES = (".tar", ".tgz", ".tar.gz")
 
@@ -36,10 +38,13 @@ class Member(File):
             return self._streams(stack)[-1].read(_CHUNK_BYTES)
 
     def stream(self) -> pa.NativeFile:
-        return _unpacked(io.BufferedReader(_Joined(self._chunks())), self.gzipped)
+        return decompressed(io.BufferedReader(_Joined(self._chunks())), self.codec)
 
     def check_size(self) -> None:
         """An archive lists its sizes, which `_streams` checks."""
+
+    def seekable(self) -> pa.NativeFile:
+        return pa.BufferReader(self.stream().read())
 
     def may_be_cut(self) -> bool:
         return False
@@ -72,12 +77,10 @@ class Member(File):
             streams.append(packed := stack.enter_context(zipped.open(entry)))
             if not entry.filename.endswith(_TAR_SUFFIXES):
                 return streams
-        streams.append(stack.enter_context(closing(_unpacked(packed, packed.peek(2)[:2] == GZIP_MARK))))
-        tar = stack.enter_context(tarfile.open(fileobj=streams[-1], mode="r|", bufsize=_CHUNK_BYTES))  # noqa: SIM115
-        for member in tar:
-            check_unpacked_size(self.name, member.offset_data + member.size)
-            if member.isfile() and base_name(member.name) == self.wanted:
-                return [*streams, tar.extractfile(member)]
+        streams.append(stack.enter_context(closing(decompressed(packed, codec_of(packed.peek(16))))))
+        for name, _, contents in _tar_files(streams[-1], self.name):
+            if base_name(name) == self.wanted:
+                return [*streams, contents]
         raise RunError(f"{self.path} holds no {self.wanted}")
 
 
@@ -108,8 +111,15 @@ def _entry(zipped: ZipFile, wanted: str) -> ZipInfo | None:
     return next(iter(named or [entry for name, entry in files if name.endswith(_TAR_SUFFIXES)]), None)
 
 
-def _unpacked(stream: IO[bytes], is_gzipped: bool) -> pa.NativeFile:
-    return pa.input_stream(stream, compression="gzip" if is_gzipped else None)
+def _tar_files(stream: Any, label: object) -> Iterator[tuple[str, int, Any]]:
+    """The name, size and contents of each. Closing a tar that is only read frees nothing."""
+    tar = tarfile.open(fileobj=stream, mode="r|", bufsize=_CHUNK_BYTES)  # noqa: SIM115
+    for number, member in enumerate(tar):
+        check_unpacked_size(label, member.offset_data + member.size)
+        if number == MAX_MEMBERS:
+            raise RunError(f"{label} holds over {MAX_MEMBERS:,} files: unpack the one that you need")
+        if member.isfile() and not base_name(member.name).startswith("."):
+            yield member.name, member.size, tar.extractfile(member)
 
 
 class _Joined(io.RawIOBase):
@@ -131,32 +141,76 @@ def is_zip(path: Path) -> bool:
         return file.read(4) == b"PK\x03\x04"
 
 
-def unpack(archive: Path, label: object, target: Path, kinds: Collection[str] | None = None) -> None:
-    """Writes the dataset's files as `target.inter` and so on. No path inside the archive is followed."""
-    try:
+def is_archive(path: Path) -> bool:
+    with explaining_faults(str(path)), File(path, str(path), None).stream() as stream:
+        return is_zip(path) or stream.read(265)[257:] in (b"ustar\x0000", b"ustar  \0")
+
+
+def _files(archive: Path, label: object) -> Iterator[tuple[str, int, Callable[[], Any]]]:
+    """The name and size of each, and what opens it."""
+    if is_zip(archive):
         with ZipFile(archive) as zipped:
-            members = _by_suffix(files_of(zipped), label, [target.name, archive.stem])
-            check_unpacked_size(label, sum(member.file_size for member in members.values()))
-            for suffix, member in members.items():
-                if kinds is None or suffix.rpartition(".")[2] in ("inter", *kinds):
-                    with zipped.open(member) as packed, replacing(Path(f"{target}.{suffix}")) as file:
-                        shutil.copyfileobj(packed, file)
-    except (BadZipFile, EOFError, zlib.error, RuntimeError) as error:
-        raise RunError(f"{label} is damaged, or no zip that Python reads ({error})") from error
+            yield from ((e.filename, e.file_size, partial(zipped.open, e)) for _, e in files_of(zipped))
+        return
+    (file := File(archive, str(label), None)).check_size()
+    with file.stream() as stream:
+        for name, size, contents in _tar_files(stream, label):
+            yield name, size, partial(closing, contents)
+        while stream.read(_CHUNK_BYTES):  # the checksum comes last
+            pass
 
 
-def _by_suffix(
-    files: list[tuple[str, ZipInfo]], label: object, likely_stems: list[str]
-) -> dict[str, ZipInfo]:
-    if len(files) == 1:
-        return {"inter": files[0][1]}
-    inters = [name for name, _ in files if name.endswith(".inter")]
+@contextmanager
+def _explaining_damage(label: object) -> Iterator[None]:
+    try:
+        yield
+    except (BadZipFile, tarfile.TarError, EOFError, OSError, zlib.error, LZMAError, RuntimeError) as error:
+        raise RunError(f"{label} is damaged, or no archive that Python reads ({error})") from error
+
+
+def listing(archive: Path, label: object) -> dict[str, int]:
+    """The size of each file, by its path."""
+    with _explaining_damage(label):
+        return {name: size for name, size, _ in _files(archive, label)}
+
+
+def extract(archive: Path, targets: dict[str, Path], label: object) -> None:
+    """No path inside the archive is followed."""
+    total = 0
+    with _explaining_damage(label):
+        for name, size, opened in _files(archive, label):
+            if name in targets:
+                check_unpacked_size(label, total := total + size)
+                with opened() as packed, replacing(targets[name]) as file:
+                    shutil.copyfileobj(packed, file)
+
+
+def unpack(archive: Path, label: object, target: Path, kinds: Collection[str] | None = None) -> None:
+    """Writes the dataset's files as `target.inter` and so on."""
+    sizes = listing(archive, label)
+    members = _by_suffix(list(sizes), label, [target.name, archive.stem])
+    check_unpacked_size(label, sum(sizes[name] for name in members.values()))
+    wanted = [suffix for suffix in members if kinds is None or suffix.rpartition(".")[2] in ("inter", *kinds)]
+    extract(archive, {members[suffix]: Path(f"{target}.{suffix}") for suffix in wanted}, label)
+
+
+def _by_suffix(paths: list[str], label: object, likely_stems: list[str]) -> dict[str, str]:
+    if not paths:
+        raise RunError(f"{label} is empty")
+    if len(paths) == 1:
+        return {"inter": paths[0]}
+    inters = [base_name(path) for path in paths if path.endswith(".inter")]
     stems = {name.partition(".")[0] for name in inters}
     stems = stems.intersection(likely_stems) or stems
     if len(stems) != 1 or len(set(inters)) < len(inters):
-        advice = (
-            "save it as CSV" if "workbook.xml" in dict(files) else "unpack it, and give one file as --dataset"
+        raise RunError(
+            f"{label} holds {'several .inter files' if stems else 'several files'}{choice(label, paths)}"
         )
-        raise RunError(f"{label} holds {'several .inter files' if stems else 'several files'}: {advice}")
     prefix = f"{stems.pop()}."
-    return {name.removeprefix(prefix): member for name, member in files if name.startswith(prefix)}
+    return {
+        base_name(path).removeprefix(prefix): path for path in paths if base_name(path).startswith(prefix)
+    }
+
+
+def choice(archive: object, paths: list[str]) -> str:
+    return f". It has {', '.join(paths[:10])}: name one, as in {archive}/{paths[0]}" if paths else ""

@@ -13,22 +13,36 @@ from recbole.data.dataset import Dataset
 from recbole_sancf.bridge.config import overlaid, to_config
 from recbole_sancf.data.catalog import Source
 from recbole_sancf.data.fields import FieldReader
-from recbole_sancf.data.files import File
-from recbole_sancf.data.read import explaining_faults
+from recbole_sancf.data.files import File, explaining_faults
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import replacing
 from recbole_sancf.options.schema import Options, Values
 from recbole_sancf.pairs import indices_of
 
+_UNKNOWN_TO_RECBOLE = ("time_format", "layout", "escaped_quotes", "drop_rows_without_time")
+
 
 def stock_dataset(options: Options, source: Source, scratch: Path) -> tuple[Dataset, Config]:
     """With the config that leads RecBole to it."""
-    config = overlaid(to_config(options), _as_atomic_files(options, source, scratch))
+    config = overlaid(to_config(options), _as_atomic_files(options, source, scratch) | _filtered_on(options))
     dataset = create_dataset(config)
     if options.val_interval:  # RecBole forgets the rows that it drops, but their users still have those items
         dataset.other_pairs = {"filtered": indices_of(dataset, _read(FieldReader(options, "inter"), source))}
     dataset.faults = _faults_of_reading(options, config, dataset)
     return dataset, config
+
+
+def _filtered_on(options: Options) -> Values:
+    """RecBole filters only on columns that it has loaded. These are dropped again after that."""
+    loaded, unused = options.load_col or {}, options.unused_col or {}
+    lists = [columns for columns in loaded.values() if columns != "*"]
+    lacking = [key for key in options.val_interval or {} if not any(key in columns for columns in lists)]
+    if not (lacking := [key for key in lacking if not options.loads(key)]):
+        return {}
+    return {
+        "load_col": loaded | {"inter": [*loaded["inter"], *lacking]},
+        "unused_col": unused | {"inter": [*unused.get("inter", []), *lacking]},
+    }
 
 
 def _faults_of_reading(options: Options, config: Config, dataset: Dataset) -> dict[str, int]:
@@ -55,7 +69,7 @@ def _as_atomic_files(options: Options, source: Source, scratch: Path) -> Values:
     """RecBole reads only NAME.inter and its siblings. Whatever else the source is, is put so in `scratch`."""
     name, stem, [first, *_] = options.dataset_name, source.stem, source.tables
     is_atomic = all(isinstance(table, File) and _is_atomic(table, options) for table in source.tables)
-    is_atomic = is_atomic and not (source.columns or options.time_format)  # which RecBole does not know
+    is_atomic = is_atomic and not (source.columns or any(map(options.get, _UNKNOWN_TO_RECBOLE)))
     if is_atomic and stem and stem.name == name and first.path.suffix == ".inter":
         return {"data_path": str(stem.parent)}
 

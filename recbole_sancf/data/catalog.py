@@ -1,5 +1,6 @@
 """Finds a dataset's files, in any form that RecBole or its publisher hands out, or downloads them."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,14 +9,16 @@ import pandas as pd
 import yaml
 
 from recbole_sancf.bridge.config import to_config
-from recbole_sancf.data.archives import is_zip, unpack
+from recbole_sancf.data.archives import unpack
+from recbole_sancf.data.containers import file_at, is_packed, on_disk
 from recbole_sancf.data.download import download
-from recbole_sancf.data.files import File
+from recbole_sancf.data.files import File, ParquetFolder
+from recbole_sancf.data.frames import Frames
 from recbole_sancf.data.publishers import Published, Publisher, yelp_at
 from recbole_sancf.data.read import FRAME_NAME
 from recbole_sancf.errors import RunError
 from recbole_sancf.options.properties import RECBOLE_PROPERTIES
-from recbole_sancf.options.schema import Options
+from recbole_sancf.options.schema import FRAME, DataFiles, Options, keys_of
 
 _RECBOLE_MIRROR = "https://drive.google.com/drive/folders/1so0lckI6N6_niVEYaBu-LIcpOdZf99kj"
 
@@ -27,19 +30,28 @@ class Source:
     files: list[Path]  # the user's own, which the tables come from
     stem: Path | None = None  # other atomic files are at STEM.user, STEM.item and so on
     columns: list[str] | None = None
-    negatives: File | None = None
+    negatives: File | pd.DataFrame | None = None
 
 
-def find_source(options: Options, frame: pd.DataFrame | None, scratch: Path, publisher: Publisher) -> Source:
-    """A zip is unpacked into `scratch`, afresh for each run."""
-    source = _find_dataset(options, frame, scratch, publisher)
-    paths = {key: options.get(key) for key in ("valid_path", "test_path", "negatives_path")}
-    given = {key: File(Path(path), path, options.encoding) for key, path in paths.items() if path}
+def find_source(options: Options, frames: Frames, scratch: Path, publisher: Publisher) -> Source:
+    """An archive is unpacked into `scratch`, afresh for each run."""
+    for key in keys_of(DataFiles) - frames.keys():
+        if options.get(key) == FRAME:
+            raise RunError(
+                f"the {key} was a DataFrame, and no copy of it is kept here: give it as {key} again"
+            )
+    source = _find_dataset(options, frames.get("dataset"), scratch, publisher)
     if options.test_path and len(source.tables) > 1:
         raise RunError(f"test_path needs one file to train on, not {source.name}")
-    source.files = [*source.files, *(file.path for file in given.values())]
-    source.negatives = given.pop("negatives_path", None)
-    source.tables += given.values()
+    for key in filter(options.get, ("valid_path", "test_path", "negatives_path")):
+        table = frames.get(key)
+        if table is None:
+            table, files = file_at(Path(options.get(key)), scratch, options.encoding)
+            source.files = [*source.files, *files]
+        if key == "negatives_path":
+            source.negatives = table
+        else:
+            source.tables.append(table)
     return source
 
 
@@ -49,20 +61,28 @@ def _find_dataset(
     if frame is not None:
         return Source(FRAME_NAME, [frame], [], columns=options.columns)
     own = options.data_file
+    found: list[Path] | Published | Path
     if not own or own.is_dir():
         found = _Search(options, own or Path(to_config(options)["data_path"]), publisher).find_or_download()
     elif own.is_file():
         found = yelp_at(own, options.encoding) or [own]
+    elif on_disk(own):
+        found = own
     else:
         raise RunError(f"dataset {own} not found: there is no such file")
+    if isinstance(found, Path):
+        if options.benchmark_filename:
+            raise RunError(f"benchmark_filename names several files, but the dataset is {found}")
+        file, files = file_at(found, scratch, options.encoding)
+        return Source(file.name, [file], files, columns=options.columns)
     if isinstance(found, Published):
         name, files = " and ".join(file.name for file in found.files), [file.path for file in found.files]
-        if options.benchmark_filename:
+        if len(options.benchmark_filename or files) != len(files):
             raise RunError(f"benchmark_filename names several atomic files, but the dataset is {name}")
         return Source(name, list(found.files), files, _stem(files[0]), options.columns or found.columns)
 
     name, paths, stem = " and ".join(map(str, found)), found, _stem(found[0])
-    if len(found) == 1 and is_zip(found[0]):
+    if len(found) == 1 and is_packed(found[0]):
         scratch.mkdir(exist_ok=True)
         stem = scratch / options.dataset_name
         unpack(found[0], name, stem, options.load_col)
@@ -77,7 +97,7 @@ def _find_dataset(
 
 
 def _stem(file: Path) -> Path:
-    return file.with_name(file.name.removesuffix(".gz")).with_suffix("")
+    return file.with_name(re.sub(r"(?<=.)\.(gz|bz2|xz|zst)$", "", file.name)).with_suffix("")
 
 
 def _atomic_files(options: Options, stem: Path) -> list[Path]:
@@ -94,7 +114,7 @@ class _Search:
         urls = yaml.safe_load((RECBOLE_PROPERTIES / "dataset" / "url.yaml").read_bytes())
         self.recbole_url = urls.get(self.name)
 
-    def find_or_download(self) -> list[Path] | Published:
+    def find_or_download(self) -> list[Path] | Published | Path:
         failures: list[str] = []
         urls = self._urls(failures)
         while not (found := next(self._present(), None)):
@@ -116,7 +136,7 @@ class _Search:
             if publisher.terms and (self.options.accept_terms or publisher.ask(failures)):
                 yield publisher.url
 
-    def _present(self) -> Iterator[list[Path] | Published]:
+    def _present(self) -> Iterator[list[Path] | Published | Path]:
         stems = [self.name, *([Path(self.recbole_url).stem] if self.recbole_url else [])]
         folders = [self.folder, self.folder.parent]
         folders += [folder / stem for folder in folders for stem in stems]
@@ -125,6 +145,8 @@ class _Search:
         yield from (files for files in choices if all(map(Path.is_file, files)))
         if self.options.data_file:
             yield from filter(None, [yelp_at(self.folder, self.options.encoding)])
+            if ParquetFolder(self.folder, self.name, None).paths:
+                yield self.folder
         yield from self.publisher.present(folders, self.options.encoding)
 
     def _advice(self, failures: list[str]) -> str:

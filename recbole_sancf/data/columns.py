@@ -1,7 +1,9 @@
 """Which column holds a field, and how its cells become ids or numbers."""
 
+import json
 import re
 import unicodedata
+from ast import literal_eval
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -10,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+NEGATIVES = "neg_items"  # as in ReChorus
 _TYPED = re.compile(r"\s*(.*?):(token|float|token_seq|float_seq)\s*", re.IGNORECASE)
 # By RecBole's default name of each field, without case and punctuation.
 _USUAL_NAMES = {
@@ -18,6 +21,7 @@ _USUAL_NAMES = {
     "isbn songid trackid artistid gameid",
     "timestamp": "time ts date datetime unixtime unixreviewtime createdat eventtime orderdate purchasedate",
     "rating": "stars overall score",
+    NEGATIVES: "negatives negativeitems",
 }
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
 ROUNDED = "which a spreadsheet has rounded: export the column as text"
@@ -95,6 +99,8 @@ def as_id(value: object) -> str:
 
 def as_text(value: object) -> str:
     """A whole float stands for a whole number, which pandas or JSON has lost the type of."""
+    if isinstance(value, list | tuple | np.ndarray):
+        return json.dumps(list(map(as_text, value)), ensure_ascii=False)
     return str(int(value) if isinstance(value, float | np.floating) and float(value).is_integer() else value)
 
 
@@ -117,6 +123,21 @@ def one_spelling(ids: pd.Categorical) -> pd.Categorical:
     merged, _ = ids.categories.str.normalize("NFC").factorize()
     firsts = np.unique(merged, return_index=True)[1]
     return pd.Categorical.from_codes(np.append(merged, -1)[ids.codes], ids.categories[firsts])
+
+
+def id_lists(cells: pa.ChunkedArray) -> list[list[str]]:
+    """Each cell is a list, or text such as `[1, 2]`, `['a b', 'c']` or `1 2`."""
+    lists = [_id_list("" if cell is None else as_text(cell)) for cell in cells.to_pylist()]
+    refuse(np.array([not ids or "..." in ids for ids in lists], bool), cells, "which is no whole list of ids")
+    return lists
+
+
+def _id_list(text: str) -> list[str]:
+    if text.startswith(("['", '["')) and "\\" in text:  # with escapes
+        with suppress(ValueError, SyntaxError):
+            return list(map(as_id, literal_eval(text)))
+    cells = re.findall(r"""'([^']*)'|"([^"]*)"|([^\s,;\[\]]+)""", re.sub(r"np\.\w+\((.*?)\)", r"\1", text))
+    return [name for groups in cells if (name := "".join(groups).strip())]
 
 
 def numbers(cells: pa.ChunkedArray) -> np.ndarray:

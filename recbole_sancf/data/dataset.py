@@ -208,6 +208,13 @@ class CorrectedDataset(Dataset):
     def _without_cold_users(self, train: Dataset, valid: Dataset, test: Dataset) -> list[Dataset]:
         """A user without a training row would be scored with an embedding that was never trained."""
         is_trained = torch.bincount(train.inter_feat[self.uid_field], minlength=self.user_num) > 0
+        if self.options.refit == "all":  # nothing is tested, so that part keeps their rows for the refit
+            is_warm, rows = is_trained[valid.inter_feat[self.uid_field]], valid.inter_feat
+            test.inter_feat = Interaction(
+                {k: torch.cat([test.inter_feat[k], rows[k][~is_warm]]) for k in rows}
+            )
+            valid.inter_feat = Interaction({key: rows[key][is_warm] for key in rows})
+            return [train, valid, test]
         for name, part in {"validation": valid, "test": test}.items():
             is_warm = is_trained[(users := part.inter_feat[self.uid_field])]
             if not is_warm.all():

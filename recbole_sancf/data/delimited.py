@@ -21,7 +21,8 @@ Lines = dict[int, list[str]]  # the cells of each row, by the number of its last
 
 def delimited_table(file: File, hints: Hints) -> Table:
     head = list(islice(file.lines(file.text()), _LINES_TO_SEARCH))
-    separator, lines, header = _likeliest_reading(head, hints)
+    escape = "\\" if hints.escaped_quotes else None
+    separator, lines, header = _likeliest_reading(head, hints, escape)
     if not lines:
         raise RunError(f"{file.name} is empty")
     if "\0" in head[0]:
@@ -36,25 +37,29 @@ def delimited_table(file: File, hints: Hints) -> Table:
     # Some programs end each row with a separator, but not the header, or the other way round.
     first = next((cells for number, cells in lines.items() if number > header), headings)
     shorter, longer = sorted((first, headings), key=len)
-    body = _Body(file, separator, header, len(headings if _filled(longer[len(shorter) :]) else first))
+    body = _Body(file, separator, header, len(headings if _filled(longer[len(shorter) :]) else first), escape)
     return Table(file.name, headings, body.read, body.place)
 
 
-def _rows(lines: Iterable[str], separator: str, start: int = 1) -> Iterator[tuple[int, list[str], list[str]]]:
+def _rows(
+    lines: Iterable[str], separator: str, escape: str | None, start: int = 1
+) -> Iterator[tuple[int, list[str], list[str]]]:
     """The number of each row's first line, its lines, and its cells. Arrow tells neither of the first two."""
     read = 0
     csv.field_size_limit(max(csv.field_size_limit(), _LINES_TO_SEARCH * MAX_LINE_LENGTH))
     lines, copies = tee(line.replace(separator, _STAND_IN) for line in lines)
-    for cells in (reader := csv.reader(lines, delimiter=_STAND_IN)):
+    for cells in (reader := csv.reader(lines, delimiter=_STAND_IN, escapechar=escape)):
         yield start, (text := list(islice(copies, reader.line_num - read))), cells
         start, read = start + len(text), reader.line_num
 
 
-def _likeliest_reading(head: list[str], hints: Hints) -> tuple[str, Lines, int]:
+def _likeliest_reading(head: list[str], hints: Hints, escape: str | None) -> tuple[str, Lines, int]:
     """The separator, the lines that are not blank, and the number of the header's, or 0."""
     readings = {
         separator: {
-            start + len(text) - 1: cells for start, text, cells in _rows(head, separator) if _filled(cells)
+            start + len(text) - 1: cells
+            for start, text, cells in _rows(head, separator, escape)
+            if _filled(cells)
         }
         for separator in (hints.separator, *_SEPARATORS)
     }
@@ -83,7 +88,8 @@ def _unrecognised_header(name: str, lines: Lines, separator: str, columns: list[
     if not columns and any(_numeric(lines[widest])):
         raise RunError(
             f"{name} has no header (line {widest} is {separator.join(lines[widest])[:80]!r}): "
-            f"name its columns in their order, such as --columns={','.join(_MOVIELENS)}"
+            f"name its columns in their order, such as --columns={','.join(_MOVIELENS)}. "
+            "For a user and their items on each line, give --layout=user_lines"
         )
     return 0 if columns else widest
 
@@ -91,7 +97,10 @@ def _unrecognised_header(name: str, lines: Lines, separator: str, columns: list[
 class _Body:
     """The rows below the header."""
 
-    def __init__(self, file: File, separator: str, skipped_lines: int, width: int) -> None:
+    def __init__(
+        self, file: File, separator: str, skipped_lines: int, width: int, escape: str | None
+    ) -> None:
+        self.escape, self.reads_backslash = escape, False
         self.file, self.separator, self.skipped_lines, self.width = file, separator, skipped_lines, width
         self.delimiter = separator if len(separator.encode()) == 1 else _STAND_IN
 
@@ -103,10 +112,11 @@ class _Body:
                 is_doubtful = is_doubtful or any(map(self._may_hold_rows, batch.columns))
                 for kept, column in zip(chunks, columns, strict=True):
                     kept.append(_unquoted(batch[column]))
+                    self.reads_backslash |= b"\\" in batch[column].buffers()[2].to_pybytes()
         except pa.ArrowInvalid:
             if list(self._checked_rows()):  # Arrow also refuses a header without rows
                 raise
-        if is_doubtful:
+        if is_doubtful or self.reads_backslash:
             list(self._checked_rows())
         read = [pa.chunked_array(kept, pa.string()) for kept in chunks]
         if self.width - 1 in columns and self.file.may_be_cut():
@@ -136,7 +146,10 @@ class _Body:
                 encoding=encoding,
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=self.delimiter, newlines_in_values=True, invalid_row_handler=unless_blank
+                delimiter=self.delimiter,
+                escape_char=self.escape or False,
+                newlines_in_values=True,
+                invalid_row_handler=unless_blank,
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
@@ -144,7 +157,13 @@ class _Body:
     def _checked_rows(self) -> Iterator[int]:
         """The line of each row, by the slower parser, which names a row's fault."""
         lines = islice(self.file.lines(self.file.text()), self.skipped_lines, None)
-        for start, text, cells in _rows(lines, self.separator, self.skipped_lines + 1):
+        for start, text, cells in _rows(lines, self.separator, self.escape, self.skipped_lines + 1):
+            is_broken = len(text) > 1 or len(cells) != self.width or self.reads_backslash
+            if is_broken and not self.escape and '\\"' in text[0] and not self._is_well_formed(text):
+                raise RunError(
+                    f"{self.file.name}, line {start}: a backslash stands before a quote. "
+                    "If it escapes that, add --escaped_quotes"
+                )
             if len(text) > 1 and self._swallows_rows(text):
                 raise RunError(f"{self.file.name}, line {start}: an unclosed quote swallows later rows")
             if len(cells) == self.width:
@@ -161,11 +180,16 @@ class _Body:
         separators = pc.count_substring(cells, self.delimiter).to_numpy()
         return ((breaks > 0) & (2 * separators >= breaks * (self.width - 1))).any()
 
+    def _is_well_formed(self, text: list[str]) -> bool:
+        try:
+            list(csv.reader(text, delimiter=_STAND_IN, escapechar=self.escape, strict=True))
+        except csv.Error:
+            return False
+        return True
+
     def _swallows_rows(self, text: list[str]) -> bool:
         """Whether a cell runs over these lines by mistake."""
-        try:
-            list(csv.reader(text, delimiter=_STAND_IN, strict=True))
-        except csv.Error:
+        if not self._is_well_formed(text):
             return True
         # Two stray quotes are well-formed. Each line then looks like a row, with numbers in the same places.
         first, *others = (_numeric(line.replace('"', "").split(_STAND_IN)) for line in text if line.strip())

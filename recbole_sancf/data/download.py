@@ -1,6 +1,5 @@
 """Downloads a dataset. Nothing reaches its place until it is whole and checked."""
 
-import gzip
 import logging
 import shutil
 import urllib.request
@@ -48,7 +47,7 @@ def download(url: str, folder: Path, publisher: Publisher, progress: bool) -> No
                 files = sorted(Path(scratch).glob("*.*"), key=lambda path: path.suffix == ".inter")
                 _check_text(files[-1], b":token")
                 places = {path: folder / path.name for path in files}
-            elif publisher.file.endswith(".gz") and File(received, "it", None).gzipped:
+            elif publisher.file.endswith(".gz") and File(received, "it", None).codec:
                 _check_text(received, b'{"')
                 places = {received: folder.parent / publisher.file}
             else:
@@ -76,7 +75,7 @@ def _fetch(url: str, path: Path, progress: bool) -> None:
 def _check_text(path: Path, expected_start: bytes) -> None:
     """Reads it through, since gzip has its checksum at the end."""
     (file := File(path, "it", None)).check_size()
-    with (gzip.open if file.gzipped else open)(path, "rb") as stream:
+    with file.stream() as stream:
         if expected_start not in stream.read(100):
             raise RunError(_UNEXPECTED)
         while stream.read(_CHUNK_BYTES):

@@ -14,7 +14,7 @@ from pandas.api.types import union_categoricals
 from recbole.utils import FeatureType
 
 from recbole_sancf.data import columns as cells
-from recbole_sancf.data.columns import columns_for, name_and_type
+from recbole_sancf.data.columns import NEGATIVES, columns_for, name_and_type
 from recbole_sancf.data.files import File, Hints, Table
 from recbole_sancf.data.read import opened
 from recbole_sancf.data.times import Times, times
@@ -31,6 +31,7 @@ class Interactions(NamedTuple):
     rows: pd.DataFrame  # in order of time, if that is read
     moments: np.ndarray  # of the rows: a number that rises with each later time, and with each further table
     is_liked: np.ndarray
+    negatives: pd.Series | None = None  # of each row, by its index, where a column lists them
 
 
 def verdicts(labels: pa.ChunkedArray) -> np.ndarray | None:
@@ -75,25 +76,39 @@ class FieldReader:
     def read(self, source: File | pd.DataFrame, columns: list[str] | None = None) -> pd.DataFrame:
         """The rows that have their ids, indexed by position, and in order of time if that is read."""
         with self._opened(source, columns) as table:
-            return self._read(table, self._positions(table), None).rows
+            return self._read(table, self._positions(table)).rows
 
-    def read_judged(self, source: File | pd.DataFrame, columns: list[str] | None) -> Interactions:
+    def read_judged(
+        self, source: File | pd.DataFrame, columns: list[str] | None, lists_negatives: bool = False
+    ) -> Interactions:
         """The same rows, judged by the threshold and by a column of labels, whether or not that is listed."""
         label = self.options.LABEL_FIELD or ""
         with self._opened(source, columns) as table:
             labels = [] if label in [*self.threshold, *self.unlisted] else columns_for(label, table.headings)
             positions = self._positions(table)
             labels = [at for at in labels if at not in [positions[field] for field in self.required]]
-            return self._read(table, positions, next(iter(labels), None))
+            is_wanted = lists_negatives and NEGATIVES not in self.unlisted
+            lists = columns_for(NEGATIVES, table.headings) if is_wanted else []
+            return self._read(table, positions, next(iter(labels), None), next(iter(lists), None))
 
     def _opened(
         self, source: File | pd.DataFrame, columns: list[str] | None
     ) -> AbstractContextManager[Table]:
-        hints = Hints(self.options.field_separator, self._is_header, columns, [*self.option_of])
+        options = self.options
+        layout, escapes = options.layout if self.kind == "inter" else None, options.escaped_quotes
+        hints = Hints(options.field_separator, self._is_header, columns, [*self.option_of], layout, escapes)
         return opened(source, hints)
 
-    def _read(self, table: Table, positions: dict[str, int], label_position: int | None) -> Interactions:
-        distinct = sorted({*positions.values(), *([] if label_position is None else [label_position])})
+    def _read(
+        self,
+        table: Table,
+        positions: dict[str, int],
+        label_position: int | None = None,
+        lists_position: int | None = None,
+    ) -> Interactions:
+        distinct = sorted(
+            {*positions.values(), *(at for at in (label_position, lists_position) if at is not None)}
+        )
         read = dict(zip(distinct, map(cells.tidy, table.read(distinct)), strict=True))
         complete = self._complete(table, positions, read)
 
@@ -123,9 +138,10 @@ class FieldReader:
         for field, lowest in self.threshold.items():
             is_liked &= converted(positions[field], cells.numbers) >= lowest
         rows = pd.DataFrame(values)
+        negatives = None if lists_position is None else pd.Series(converted(lists_position, cells.id_lists))
         if order is None:
-            return Interactions(rows, moments, is_liked)
-        return Interactions(rows.take(order), moments, is_liked[order])
+            return Interactions(rows, moments, is_liked, negatives)
+        return Interactions(rows.take(order), moments, is_liked[order], negatives)
 
     def _is_header(self, row: list[str]) -> bool:
         is_atomic = len(row) > 1 and all(name_and_type(cell)[1] for cell in row[:2])
@@ -175,7 +191,8 @@ class FieldReader:
                 pc.equal(read[at], table.headings[at].strip()).fill_null(False).to_numpy() for at in read
             ]
             is_row &= ~np.logical_and.reduce(echoes)
-        for field in self.ids:
+        needs_time = self.options.drop_rows_without_time and self.time in present
+        for field in [*self.ids, *[self.time] * bool(needs_time)]:
             if lacking := np.count_nonzero(is_row & ~present[field]):
                 logger.warning(f"dropped {lacking:,} rows of {name} without {field}")
             is_row &= present[field]
@@ -194,7 +211,10 @@ class FieldReader:
 
     def _times(self, column: pa.ChunkedArray) -> Times:
         if self.needs_time and column.null_count:
-            raise cells.CellError(column.is_null().index(True).as_py(), "is empty")
+            raise cells.CellError(
+                column.is_null().index(True).as_py(),
+                f"is empty, as in {column.null_count:,} rows in all: --drop_rows_without_time drops them",
+            )
         return times(column, self.options.time_format)
 
     def _values(self, field: str, column: pa.ChunkedArray) -> Any:

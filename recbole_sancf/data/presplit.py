@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from recbole.data.dataset import Dataset
 
 from recbole_sancf.data.dataset import CorrectedDataset
-from recbole_sancf.data.fields import FieldReader
-from recbole_sancf.data.files import File
-from recbole_sancf.data.read import explaining_faults
+from recbole_sancf.data.fields import FieldReader, Interactions
+from recbole_sancf.data.files import File, explaining_faults
 from recbole_sancf.errors import RunError
 from recbole_sancf.folder import read_json
 from recbole_sancf.pairs import fingerprint, indices_of, pair_matrix
@@ -21,6 +21,7 @@ from recbole_sancf.writing import unescaped
 logger = logging.getLogger(__name__)
 _NCF_LINE = re.compile(r'\s*"?\(\s*([^,]+?)\s*,\s*([^)]+?)\s*\)"?(.*)', re.DOTALL)
 _TRAIN, _VALID, _TEST = range(3)
+_OWNER = " owner"  # no heading starts with a space
 IDS_SUFFIX = ".ids.json"  # `export` writes the order of all ids beside its training file
 
 
@@ -34,7 +35,9 @@ class PresplitDataset(CorrectedDataset):
         reader = FieldReader(self.options, "inter", needs_time=by_time)
         tables = [reader.read_judged(train, self.source.columns)]
         reader.needs_time = False
-        tables += [reader.read_judged(table, self.source.columns) for table in others]
+        for number, table in enumerate(others, 1):
+            is_overruled = number == len(others) and self.source.negatives is not None
+            tables.append(reader.read_judged(table, self.source.columns, lists_negatives=not is_overruled))
         sizes = [len(table.rows) for table in tables]
         part_of_row = np.repeat([_TRAIN, _VALID, _TEST] if len(tables) == 3 else [_TRAIN, _TEST], sizes)
 
@@ -55,15 +58,38 @@ class PresplitDataset(CorrectedDataset):
         self._keep(np.argsort(part_of_row, kind="stable"))
         self.file_size_list = np.bincount(part_of_row, minlength=3).tolist()
         self.benchmark_filename_list = ["train", "valid", "test"]  # RecBole then neither filters nor splits
-        self._negatives = self._read_negatives(self.source.negatives) if self.source.negatives else None
+        self._negatives = self._listed_negatives(tables)
+        if self.source.negatives is not None:
+            self._negatives["negatives"] = self._read_negatives(self.source.negatives)
+
+    def _listed_negatives(self, tables: list[Interactions]) -> dict[str, pd.DataFrame]:
+        """From a column: each row's negatives, with its own item as `_OWNER`."""
+        listed, start = {}, 0
+        for table, phase in zip(tables, ("train", *("valid", "test")[3 - len(tables) :]), strict=True):
+            if table.negatives is not None:
+                lists = table.negatives[table.rows.index].set_axis(start + np.arange(len(table.rows)))
+                rows = self.inter_feat[self._pair].astype(object).rename(columns={self.iid_field: _OWNER})
+                listed[f"{phase} lists"] = rows.join(lists.rename(self.iid_field), how="inner").explode(
+                    self.iid_field
+                )
+                name = self._table_names[len(tables) - 1 if phase == "test" else 1]
+                self._refuse_strange(name, listed[f"{phase} lists"][self.iid_field])
+            start += len(table.rows)
+        return listed
 
     @property
     def _exported(self) -> Path | None:
         file = Path(f"{self.source.stem}{IDS_SUFFIX}")
         return file if self.source.stem and file.is_file() else None
 
+    @property
+    def _table_names(self) -> list[str]:
+        roles = ["training", *["validation", "test"][3 - len(self.source.tables) :]]
+        tables = zip(self.source.tables, roles, strict=True)
+        return [table.name if isinstance(table, File) else f"the {role} DataFrame" for table, role in tables]
+
     def _refuse_strangers(self, table_of_row: np.ndarray) -> None:
-        names = [table.name if isinstance(table, File) else self.source.name for table in self.source.tables]
+        names = self._table_names
         for table, field in product(range(1, len(names)), self._pair):
             known, held_out = (self.inter_feat[field][table_of_row == each] for each in (0, table))
             refuse_strangers(field, known, held_out, (names[0], names[table]))
@@ -74,13 +100,11 @@ class PresplitDataset(CorrectedDataset):
         users = self.inter_feat[self.uid_field].iloc[rows]
         return rows[users.duplicated(keep="first").to_numpy() & ~users.duplicated(keep="last").to_numpy()]
 
-    def _read_negatives(self, file: File) -> pd.DataFrame:
+    def _read_negatives(self, file: File | pd.DataFrame) -> pd.DataFrame:
         tests = self.inter_feat[self._pair].iloc[sum(self.file_size_list[:_TEST]) :].astype(object)
-        with explaining_faults(file.name):
-            lines = ((number, line) for number, line in enumerate(file.lines(file.text()), 1) if line.strip())
-            first = next(lines, (0, ""))
-            if _NCF_LINE.fullmatch(first[1]):
-                negatives = self._ncf_negatives(file, [first, *lines], set(tests.itertuples(index=False)))
+        with explaining_faults(name := file.name if isinstance(file, File) else "the negatives' DataFrame"):
+            if isinstance(file, File) and (lines := _ncf_lines(file)):
+                negatives = self._ncf_negatives(file, lines, set(tests.itertuples(index=False)))
             else:
                 reader = FieldReader(self.options, "inter")
                 reader.threshold = {}  # negatives have no rating
@@ -88,20 +112,20 @@ class PresplitDataset(CorrectedDataset):
         users, given = tests[self.uid_field], negatives.drop_duplicates()
         negatives = given[~pd.MultiIndex.from_frame(given).isin(pd.MultiIndex.from_frame(tests))]
         if len(lacking := users[~users.isin(negatives[self.uid_field])]):
-            raise RunError(f"{file.name} has no negatives for user {lacking.iloc[0]!r}, who has a test row")
+            raise RunError(f"{name} has no negatives for user {lacking.iloc[0]!r}, who has a test row")
         if repeated := len(given) - len(negatives):
             logger.warning(f"{repeated:,} test items are among their own negatives, and count once")
         negatives = negatives[negatives[self.uid_field].isin(users)]
-        items = negatives[self.iid_field]
+        self._refuse_strange(name, negatives[self.iid_field])
+        return negatives
+
+    def _refuse_strange(self, name: str, items: pd.Series) -> None:
         is_strange = ~items.isin(self.inter_feat[self.iid_field].unique())
         if len(strange := items[is_strange]) and not self._exported:
-            finding = (
-                f"{file.name}: {len(strange):,} negatives such as {strange.iloc[0]!r} are in no other file"
-            )
+            finding = f"{name}: {len(strange):,} negatives such as {strange.iloc[0]!r} are in no other file"
             if 2 * len(strange) > len(items):  # any model would rank them last
                 raise RunError(f"{finding}: its ids must be spelled as in the training file")
             logger.warning(finding)
-        return negatives
 
     def _ncf_negatives(
         self, file: File, lines: list[tuple[int, str]], tests: set[tuple[str, ...]]
@@ -128,14 +152,16 @@ class PresplitDataset(CorrectedDataset):
         super()._remap_ID_all()
         if self._exported:
             self._number_as_exported(read_json(self._exported))
-        if self._negatives is not None:
+        for kind, negatives in self._negatives.items():
             # An item that occurs only as a negative still competes.
-            known = self.field2token_id[self.iid_field]
-            items = self._negatives[self.iid_field].unique()
+            known, items = self.field2token_id[self.iid_field], negatives[self.iid_field].unique()
             for item in sorted(items) if self._draws_ties else items:
                 known.setdefault(item, len(known))
             self.field2id_token[self.iid_field] = np.array(list(known), object)
-            self.other_pairs["negatives"] = indices_of(self, self._negatives)
+            self.other_pairs[kind] = indices_of(self, negatives)
+            if _OWNER in negatives:
+                owners = torch.tensor(negatives[_OWNER].map(known).to_numpy(np.int64))
+                self.other_pairs[kind] = torch.cat([self.other_pairs[kind], owners[None]])
         del self._negatives
 
     def build(self) -> list[Dataset]:
@@ -153,8 +179,17 @@ class PresplitDataset(CorrectedDataset):
             numbers = {name: n for n, name in enumerate(dict.fromkeys([own[0], *ids[side], *own]))}
             self.inter_feat[field] = np.array([numbers[name] for name in own])[self.inter_feat[field]]
             self.field2id_token[field], self.field2token_id[field] = np.array(list(numbers), object), numbers
-            if self._negatives is not None:
-                self._negatives[field] = self._negatives[field].map(unescaped)
+            for negatives in self._negatives.values():
+                negatives[field] = negatives[field].map(unescaped)
+
+
+def _ncf_lines(file: File) -> list[tuple[int, str]]:
+    """With their numbers. Empty for any other file."""
+    if file.start.startswith((b"PAR1", b"PK\x03\x04")):
+        return []
+    lines = ((number, line) for number, line in enumerate(file.lines(file.text()), 1) if line.strip())
+    first = next(lines, (0, ""))
+    return [first, *lines] if _NCF_LINE.fullmatch(first[1]) else []
 
 
 def refuse_strangers(field: str, known: pd.Series, held_out: pd.Series, files: tuple[str, str]) -> None:

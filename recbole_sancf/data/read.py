@@ -1,32 +1,32 @@
 """Opens a file or a DataFrame as a table. The contents tell the format."""
 
-import csv
 import json
 import re
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedReader
 from itertools import islice
 from operator import attrgetter
-from tarfile import TarError
 from typing import Any
-from zipfile import BadZipFile
 
 import msgspec
 import pandas as pd
 import pyarrow as pa
+import pyarrow.dataset
 import pyarrow.parquet
 
-from recbole_sancf.data.columns import as_text
+from recbole_sancf.data.columns import NEGATIVES, as_text, columns_for
 from recbole_sancf.data.delimited import delimited_table
-from recbole_sancf.data.files import File, Hints, Table
+from recbole_sancf.data.files import File, Hints, ParquetFolder, Table, explaining_faults
+from recbole_sancf.data.user_lines import user_lines_table
+from recbole_sancf.data.workbook import sheet_as_text
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import check_unpacked_size
 
 FRAME_NAME = "the DataFrame"
 _RECORDS_TO_SEARCH = 1000
 _RECORDS_AT_ONCE = 2**14
+_Cell = str | int | float | None
 
 
 @contextmanager
@@ -35,27 +35,18 @@ def opened(source: File | pd.DataFrame, hints: Hints) -> Iterator[Table]:
         yield _file_table(source, hints) if isinstance(source, File) else _frame_table(source, hints)
 
 
-@contextmanager
-def explaining_faults(name: str) -> Iterator[None]:
-    """Within the block, whatever is wrong with a file becomes one message that names it."""
-    try:
-        yield
-    except UnicodeError as error:
-        raise RunError(
-            f"{name} is binary (and no Parquet, gzip or zip), or is text in another encoding: "
-            "name that with an option such as --encoding=cp1252 or --encoding=utf-16"
-        ) from error
-    except (BadZipFile, TarError) as error:
-        raise RunError(f"cannot read {name}: the archive is damaged or cut short ({error})") from error
-    except (OSError, EOFError, zlib.error, pa.ArrowException, msgspec.DecodeError, csv.Error) as error:
-        raise RunError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from error
-
-
 def _file_table(file: File, hints: Hints) -> Table:
+    if isinstance(file, ParquetFolder):
+        return _parts_table(file, hints)
     file.check_size()
     with file.stream() as stream:
-        if stream.read(4) == b"PAR1":
-            return _parquet_table(file, hints)
+        mark = stream.read(4)
+    if mark == b"PAR1":
+        return _parquet_table(file, hints)
+    if mark == b"PK\x03\x04":
+        file = sheet_as_text(file)
+    if hints.layout:
+        return user_lines_table(file, hints)
     with file.text() as text:
         start = text.read(1000).lstrip()
     is_json = re.search(r'\A\[?\s*\{|\n\{"\w+":', start)
@@ -91,7 +82,8 @@ def _json_table(file: File, hints: Hints, is_list: bool) -> Table:
 
     def read(columns: list[int]) -> list[pa.ChunkedArray]:
         names = {f"key{column}": keys[column] for column in columns}
-        fields = [(name, str | int | float | None, None) for name in names]
+        lists = [f"key{column}" for column in columns_for(NEGATIVES, headings)]
+        fields = [(name, _Cell | list[_Cell] if name in lists else _Cell, None) for name in names]
         rows = records(msgspec.defstruct("Record", fields, rename=names, gc=False))
         chunks: list[list[pa.Array]] = [[] for _ in columns]
         while batch := list(islice(rows, _RECORDS_AT_ONCE)):
@@ -107,8 +99,7 @@ def _json_table(file: File, hints: Hints, is_list: bool) -> Table:
 
 
 def _parquet_table(file: File, hints: Hints) -> Table:
-    source = pa.BufferReader(file.stream().read()) if file.gzipped else file.path
-    parquet = pyarrow.parquet.ParquetFile(source)
+    parquet = pyarrow.parquet.ParquetFile(file.seekable())
     keys = parquet.schema_arrow.names
 
     def read(columns: list[int]) -> list[pa.ChunkedArray]:
@@ -117,6 +108,31 @@ def _parquet_table(file: File, hints: Hints) -> Table:
             return parquet.read(names := [keys[column] for column in columns]).select(names).columns
 
     return Table(file.name, hints.renamed(file.name, keys), read, lambda row: f"row {row + 1}")
+
+
+def _parts_table(folder: ParquetFolder, hints: Hints) -> Table:
+    """A folder such as `year=2024` holds a column too, which stays text."""
+    schemas = {path: pyarrow.parquet.read_schema(path) for path in folder.paths}
+    first, *others = schemas
+    for other in others:
+        if set(schemas[other].names) != set(schemas[first].names):
+            raise RunError(f"{first} and {other} differ in their columns, so they are no parts of one table")
+    places = first.relative_to(folder.path).parent.parts
+    by_folder = pa.schema((name.partition("=")[0], pa.string()) for name in places if "=" in name)
+    by_folder = pa.schema(field for field in by_folder if field.name not in schemas[first].names)
+    parts = pyarrow.dataset.dataset(
+        list(map(str, schemas)),
+        pa.unify_schemas([*schemas.values(), by_folder], promote_options="permissive"),
+        partitioning=pyarrow.dataset.partitioning(by_folder, flavor="hive"),
+        partition_base_dir=str(folder.path),
+    )
+    keys = parts.schema.names
+
+    def read(columns: list[int]) -> list[pa.ChunkedArray]:
+        check_unpacked_size(folder.name, 8 * len(columns) * parts.count_rows())
+        return parts.to_table([keys[column] for column in columns]).columns
+
+    return Table(folder.name, hints.renamed(folder.name, keys), read, lambda row: f"row {row + 1}")
 
 
 def _frame_table(frame: pd.DataFrame, hints: Hints) -> Table:

@@ -14,6 +14,7 @@ from recbole.utils import FeatureSource, FeatureType
 
 from recbole_sancf.data.dataset import CorrectedDataset
 from recbole_sancf.data.split import Splits
+from recbole_sancf.pairs import fingerprint
 
 READER = 2  # the first kept dislikes, and tested users without a training row
 Snapshot = dict[str, Any]
@@ -32,6 +33,8 @@ class Data:
         """The fingerprint, widened to every field that was read."""
         digest, train = hashlib.sha256(self.splits.fingerprint().encode()), self.splits.train
         digest.update((self.splits.exported_negatives() or "").encode())
+        if (listed := self.splits.listed_negatives("valid")) is not None:
+            digest.update(fingerprint(train, listed).encode())
         features = [getattr(train, name) for name in train.feat_name_list[1:]]
         for table in [*(part.inter_feat for part in self.splits), *features]:
             for field in table:

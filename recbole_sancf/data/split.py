@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 from pandas.util import hash_array
 from recbole.data.dataset import Dataset
+from recbole.data.interaction import Interaction
 from scipy.sparse import csr_array
 
-from recbole_sancf.pairs import fingerprint, ids_of, pair_matrix
+from recbole_sancf.pairs import fingerprint, ids_of, in_order_of_users, pair_matrix
 
 
 class Splits(NamedTuple):
@@ -37,7 +39,36 @@ class Splits(NamedTuple):
         return sum([*map(pair_matrix, self[1:]), *others], pair_matrix(self.train))
 
     def given_negatives(self) -> csr_array | None:
+        """Of each test user."""
+        if (listed := self.listed_negatives("test")) is not None:
+            rows, items = listed.nonzero()
+            users = in_order_of_users(self.test)[0][rows]
+            return pair_matrix(self.test, torch.tensor(np.stack([users, items]))) > pair_matrix(self.test)
         return next(iter(self._other_pairs("negatives", "exported negatives")), None)
+
+    def listed_negatives(self, phase: str) -> csr_array | None:
+        """Where a column gives them: those of each held-out row, in the order of users."""
+        if (listed := getattr(self.train, "other_pairs", {}).get(f"{phase} lists")) is None:
+            return None
+        (users, items), (whose, negatives, owners) = in_order_of_users(getattr(self, phase)), listed.numpy()
+        n_items = self.train.item_num
+        rows = pd.Index(users * n_items + items).get_indexer(whose * n_items + owners)  # -1 for a cold user
+        cells = (rows[rows >= 0], negatives[rows >= 0])
+        return csr_array((np.ones(len(cells[0]), bool), cells), (len(users), n_items))
+
+    def ranks_each_row(self) -> bool:
+        """Whether a user's test rows have different candidates."""
+        users = self.test.inter_feat[self.test.uid_field]
+        return self.listed_negatives("test") is not None and len(users.unique()) < len(users)
+
+    def refitted(self, refit: str | None) -> "Splits":
+        """With the validation rows, or all rows, moved to training."""
+        if not refit:
+            return self
+        tables = [part.inter_feat for part in self[: 3 if refit == "all" else 2]]
+        joined = Interaction({key: torch.cat([table[key] for table in tables]) for key in tables[0]})
+        empty = self.train.copy(joined[:0])
+        return Splits(self.train.copy(joined), empty, empty if refit == "all" else self.test)
 
     def summary(self) -> dict[str, Any]:
         """As a result holds it. Runs that agree in this, and in their options, meet the same test."""
@@ -45,7 +76,10 @@ class Splits(NamedTuple):
         return {"counts": self.counts(), "fingerprint": self.fingerprint(), **exported}
 
     def fingerprint(self) -> str:
-        return fingerprint(self.train, *map(pair_matrix, self[1:]), *self._other_pairs("negatives"))
+        negatives: Any = self._other_pairs("negatives")
+        if (listed := self.listed_negatives("test")) is not None:
+            negatives = [listed if self.ranks_each_row() else self.given_negatives()]
+        return fingerprint(self.train, *map(pair_matrix, self[1:]), *negatives)
 
     def exported_negatives(self) -> str | None:
         """A hash of them. Like all negatives that a run has drawn, they are no part of the fingerprint."""

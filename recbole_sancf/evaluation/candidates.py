@@ -10,7 +10,7 @@ _DRAWS_AT_ONCE = 2**16
 
 @dataclass(frozen=True)
 class Candidates:
-    """One row for each user who has a held-out item."""
+    """One row for each user who has a held-out item, or for each such item if it has its own negatives."""
 
     users: np.ndarray
     held_out: csr_array
@@ -35,6 +35,11 @@ class Candidates:
             wanted = int(mode[3:]) * np.diff(held_out.indptr)
             sampled = held_out + _draw_negatives(touched, wanted, popularity, seed)
         return cls(users, held_out, touched > held_out, sampled)
+
+    @classmethod
+    def listed(cls, users: np.ndarray, items: np.ndarray, negatives: csr_array) -> "Candidates":
+        held_out = csr_array((np.ones(len(items), bool), (np.arange(len(items)), items)), negatives.shape)
+        return cls(users, held_out, csr_array(negatives.shape, dtype=bool), held_out + negatives)
 
 
 def _draw_negatives(

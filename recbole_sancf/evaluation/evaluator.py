@@ -15,7 +15,7 @@ from recbole_sancf.evaluation.candidates import Candidates
 from recbole_sancf.evaluation.ranking import rank
 from recbole_sancf.evaluation.scorer import Scorer, scoring
 from recbole_sancf.options.schema import Options
-from recbole_sancf.pairs import pair_matrix
+from recbole_sancf.pairs import in_order_of_users, pair_matrix
 
 
 class Evaluator:
@@ -33,6 +33,9 @@ class Evaluator:
     def candidates(self) -> Candidates:
         train, valid, test = map(pair_matrix, self.splits)
         mode, seed = self.config["eval_args"]["mode"][self.phase], self.options.eval_seed
+        if mode != "full" and (listed := self.splits.listed_negatives(self.phase)) is not None:
+            users, items = in_order_of_users(self.dataset)
+            return Candidates.listed(users, items, listed)
         if self.phase == "test":
             return Candidates.draw(test, train + valid + test, mode, seed, self.splits.given_negatives())
         # A given test file has no part in validation, not even by keeping its items from the negatives.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import AbstractRecommender, AutoEncoderMixin, GeneralRecommender
 from torch import Tensor
 
-from recbole_sancf.models.base import Recommender
+from recbole_sancf.models.base import PairScorer, Recommender
 from recbole_sancf.ops.card import chunk_factor
 from recbole_sancf.ops.dense import constant_weights
 
@@ -53,6 +54,13 @@ class Scorer:
     def _input(self, ids: dict[str, np.ndarray]) -> Interaction:
         tensors = {field: torch.as_tensor(values, dtype=torch.long) for field, values in ids.items()}
         return self.dataset.join(Interaction(tensors)).to(self.device)
+
+
+def scores_each_pair(model: Any) -> bool:
+    """Whether ranking all items takes a pass through a network for each."""
+    if issubclass(model, PairScorer):
+        return not model.ranks_by_product
+    return model.full_sort_predict is AbstractRecommender.full_sort_predict
 
 
 def _precomputes(model: GeneralRecommender) -> bool:

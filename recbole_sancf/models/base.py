@@ -141,6 +141,7 @@ class PairScorer(Recommender):
 
     options: PairOptions
     input_type = InputType.PAIRWISE
+    ranks_by_product = False  # whether `score_grid` costs no more than a product of the embeddings
     pairs_at_once = 768  # so many keep their hidden states in a CPU's cache
 
     def __init__(self, config: Config, dataset: Dataset) -> None:

@@ -15,7 +15,7 @@ class CML(PairScorer):
     """Its embeddings are projected into the unit ball after each step."""
 
     pairs_at_once = 2**16
-    replayable = True
+    replayable = ranks_by_product = True
     is_projected: bool
 
     def __init__(self, config: Config, dataset: Dataset) -> None:

@@ -15,7 +15,7 @@ class DenseFMOptions(PairOptions):
 class DenseFM(PairScorer):
     options: DenseFMOptions
     pairs_at_once = 2**16
-    replayable = True
+    replayable = ranks_by_product = True
 
     def build(self, config: Config) -> None:
         self.linear = nn.Linear(2 * self.options.embedding_size, 1)

@@ -8,7 +8,7 @@ from recbole_sancf.models.base import PairScorer
 
 class GMF(PairScorer):
     pairs_at_once = 2**16
-    replayable = True
+    replayable = ranks_by_product = True
 
     def build(self, config: Config) -> None:
         self.output = nn.Linear(self.options.embedding_size, 1, bias=False)

@@ -8,6 +8,7 @@ from recbole.data.dataset import Dataset
 from recbole.model import general_recommender as stock
 from torch import Tensor
 
+from recbole_sancf.memory import require_memory
 from recbole_sancf.models.base import EmbeddingModel, FittedModel
 from recbole_sancf.models.data_scaled import DataScaledOptions, scale_to_data
 
@@ -81,3 +82,11 @@ REPLAYABLE = {
     stock.NeuMF,
     stock.SimpleX,
 }
+# The peak of those that invert an items x items matrix, in bytes for each of its cells.
+_BYTES_PER_ITEM_PAIR = {stock.EASE: 32, stock.ADMMSLIM: 48}
+
+
+def require_room(model: type, n_items: int) -> None:
+    needed = _BYTES_PER_ITEM_PAIR.get(model, 0) * n_items**2
+    advice = "keep fewer items with item_inter_num_interval, or choose another model"
+    require_memory(needed, f"{model.__name__} on {n_items - 1:,} items", advice)

@@ -16,6 +16,7 @@ from recbole_sancf.errors import RunError, nearest, unknown
 from recbole_sancf.files import StrPath
 from recbole_sancf.options import types as t
 from recbole_sancf.options.schema import Values
+from recbole_sancf.yaml_files import MAX_BYTES, MAX_DEPTH, load_written
 
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NOTHING = {"", "~", "null", "None"}
@@ -31,24 +32,6 @@ _COMMON_TYPES = {
 _NAMES_A_COUNT = re.compile(r"(^|_)(k|n|num|size|dim|dimension|epochs|layers|steps?)(_|$)")
 
 
-class _UniqueKeys(yaml.BaseLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        lines: dict[str, int] = {}
-        for key, _ in node.value:
-            name, line = str(key.value), key.start_mark.line + 1
-            if name in lines:
-                raise yaml.YAMLError(
-                    f"{name!r} is given twice, on lines {lines[name]} and {line}: join the two"
-                )
-            lines[name] = line
-        return super().construct_mapping(node, deep)
-
-
-def _load(source: str | bytes) -> Any:
-    # BaseLoader builds only text, lists and dicts: no code runs, and 2024-10-12 or 007 is not converted.
-    return yaml.load(source, _UniqueKeys)
-
-
 def config_paths(config_files: StrPath | Iterable[StrPath] | None) -> list[StrPath]:
     """RecBole separates the names with spaces, but one name may hold a space too."""
     if isinstance(config_files, str | os.PathLike):
@@ -58,7 +41,8 @@ def config_paths(config_files: StrPath | Iterable[StrPath] | None) -> list[StrPa
 
 def read_config_file(path: StrPath) -> Values:
     try:
-        options = _load(Path(path).read_bytes()) or {}
+        with Path(path).open("rb") as file:
+            options = load_written(file.read(MAX_BYTES + 1)) or {}
     except (OSError, yaml.YAMLError) as error:
         raise RunError(f"cannot read config file {path}: {error}") from error
     if not isinstance(options, dict):
@@ -85,7 +69,10 @@ def type_of(key: str, declarations: Iterable[type[t.Frozen]], default: Any = Non
 def parse(key: str, written: Any, kind: Any) -> Any:
     """The first reading of a value that its type accepts. For `a.b=1` it is the value of `a`: {"b": 1}."""
     name, failures = key.partition(".")[0], []
-    for reading in _readings(written, "," in str(written) or name not in _ONE_OR_LIST):
+    if key.count(".") > MAX_DEPTH:
+        raise RunError(f"{name} is nested more than {MAX_DEPTH} levels deep")
+    is_word = key.startswith("val_interval.") and str(written)[:1].isalpha()  # as in val_interval.event=buy
+    for reading in _readings(written, "," in str(written) or name not in _ONE_OR_LIST or is_word):
         value = nested(key, reading)[name]
         try:
             _adapter(kind).validate_python(value)
@@ -120,9 +107,17 @@ def explained(error: ValidationError, *outer: str) -> RunError:
 def _readings(written: Any, may_be_list: bool) -> Iterator[Any]:
     """As a literal, as text, and as a list whose brackets were left out."""
     as_list = [(literal, f"[{written}]" if isinstance(written, str) else [written])] if may_be_list else []
+    as_list += [(_as_names, written)] if may_be_list else []
     for read, value in [(literal, written), (_as_text, written), (_text, written), *as_list]:
         with suppress(yaml.YAMLError):
             yield read(value)
+
+
+def _as_names(value: Any) -> Any:
+    """A list of names such as `no` or `007`, with or without its brackets."""
+    if not isinstance(value, str) or value in _NOTHING:
+        return value
+    return load_written(value if value.startswith("[") else f"[{value}]")
 
 
 def _text(value: Any) -> Any:
@@ -130,14 +125,14 @@ def _text(value: Any) -> Any:
         return str(value) if isinstance(value, os.PathLike) or type(value) is int else value
     if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":  # RecBole's users quote twice
         with suppress(yaml.YAMLError):
-            return _load(value)
+            return load_written(value)
     return None if value in _NOTHING else value
 
 
 def _as_text(value: Any) -> Any:
     """A dict or a list whose leaves stay text, as ids such as 007 must."""
     if isinstance(value, str) and value.startswith(("{", "['", '["')):
-        value = _load(value)
+        value = load_written(value)
     if isinstance(value, Mapping):
         return {key: _as_text(item) for key, item in value.items()}
     return list(map(_text, value)) if isinstance(value, list | tuple) else _text(value)
@@ -147,7 +142,7 @@ def literal(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if isinstance(value, str) and value.startswith(("[", "{")):
-        value = _load(value)
+        value = load_written(value)
     if isinstance(value, Mapping):
         return {key: literal(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

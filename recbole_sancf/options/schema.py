@@ -14,7 +14,9 @@ from recbole_sancf.options import types as t
 
 Values = dict[str, Any]  # options as plain data, before they are checked or after they are stored
 FRAME = "DataFrame"  # the name of a dataset that is given as one
-_NAMES_A_FILE = r"(?i)[/\\]|\.(csv|tsv|txt|dat|inter|jsonl?|ndjson|parquet|gz|zip|xlsx?|rating)$"
+_NAMES_A_FILE = (
+    r"(?i)[/\\]|\.(csv|tsv|txt|dat|inter|jsonl?|ndjson|parquet|gz|bz2|xz|zst|tar|tgz|zip|xlsx?|rating)$"
+)
 
 
 class MachineOptions(t.Frozen):
@@ -60,7 +62,10 @@ class DataOptions(DataFiles, SplitOptions):
     """RecBole's other dataset options, those of its `sample.yaml`, count as data options too."""
 
     columns: list[str] | None
+    layout: Literal["user_lines"] | None
     encoding: t.Encoding | None
+    escaped_quotes: t.Switch
+    drop_rows_without_time: t.Switch
     field_separator: Annotated[str, t.matching(r'[^\r\n"]+', "what stands between two cells")]
     seq_separator: str
     time_format: str | None
@@ -116,6 +121,7 @@ class TrainingOptions(WeightFiles):
     seed: t.Seed
     reproducibility: t.Switch
     epochs: t.Count
+    refit: Literal["valid", "all"] | None
     eval_step: t.Whole
     stopping_step: t.Whole
     train_batch_size: t.Count

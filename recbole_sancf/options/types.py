@@ -73,7 +73,7 @@ Shares = Annotated[
     list[NotNegative], expecting("three shares such as [8, 1, 1]", lambda s: len(s) == 3 and s[0] and s[2])
 ]
 Mode = Annotated[
-    str, matching(r"full|labeled|(uni|pop)[1-9]\d*", "full, labeled, or such as uni100 or pop100")
+    str, matching(r"full|labeled|(uni|pop)[1-9]\d{0,6}", "full, labeled, or such as uni100 or pop100")
 ]
 
 
@@ -101,10 +101,10 @@ class EvalArgs(_Closed, total=False):
 
 class Negatives(_Closed, total=False):
     distribution: Literal["uniform", "popularity"] | None
-    sample_num: Count
+    sample_num: Annotated[int, whole(1, 100_000)]
     alpha: NotNegative
     dynamic: Switch
-    candidate_num: Whole
+    candidate_num: Annotated[int, whole(0, 100_000)]
 
 
 class Clipping(_Closed, total=False):

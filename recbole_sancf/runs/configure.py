@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -52,12 +53,12 @@ def configure_from(sources: Sources, reads: Collection[str] | None = None) -> Op
         reads = properties.UNLISTED_BY_RECBOLE.get(model.__name__, [])
     running = protocol.model_class(model)
     declared = running.options_class() if issubclass(running, Recommender) else schema.ModelOptions
-    defaults_under = partial(_defaults, model, dataset, bool(sources.stored))
+    defaults_under = partial(_defaults, model, dataset, sources)
     resolver = Resolver(sources, running, is_users_own(model), declared, defaults_under, reads)
     values, origin = resolver.resolve(protocol.replaces_dicts)
     values |= {"model": stored_name(model), "dataset": dataset, "protocol": name} | _with_valid_metric(values)
     for key in keys_of(schema.DataFiles, schema.WeightFiles) - {"dataset"} | {"data_path"}:
-        if values.get(key) and values[key] != sources.stored.get(key):
+        if values.get(key) and values[key] not in (sources.stored.get(key), schema.FRAME):
             values[key] = str(Path(values[key]).expanduser().absolute())
 
     options = Options(**values, model_class=model, provenance=origin)
@@ -69,11 +70,12 @@ def configure_from(sources: Sources, reads: Collection[str] | None = None) -> Op
     return _without_idle_flags(options, config, reads)
 
 
-def _defaults(model: type, dataset: str, is_stored: bool, protocol: str) -> Values:
+def _defaults(model: type, dataset: str, sources: Sources, protocol: str) -> Values:
     stock = properties.read_properties("run") | properties.recbole_defaults(model, Path(dataset).name)
     own = properties.model_defaults(PROTOCOLS[protocol].model_class(model))
-    from_files = [] if is_stored else [_ncf_files(dataset), own_defaults(model)]
-    return merge(stock, PROTOCOLS[protocol].defaults(protocol, dataset)[0], own, *from_files)
+    without_time = {"eval_args": {"order": "RO"}} if sources.first("layout") else {}
+    from_files = [] if sources.stored else [_ncf_files(dataset), without_time, own_defaults(model)]
+    return merge(stock, PROTOCOLS[protocol].defaults(protocol, dataset, model)[0], own, *from_files)
 
 
 def reopen(
@@ -166,6 +168,10 @@ def _check(options: Options, config: Config) -> None:
         raise RunError("valid_path and negatives_path belong to a given split, so they need test_path")
     if options.benchmark_filename and (options.test_path or options.valid_path):
         raise RunError("benchmark_filename already names the split, so it takes no test_path or valid_path")
+    if options.refit and (options.n_processes > 1 or options.model == "Lists"):
+        raise RunError("refit does not go with nproc, or with another tool's lists")
+    if config["log_wandb"] and not find_spec("wandb"):
+        raise RunError("log_wandb needs a package that is not installed: pip install wandb")
     if (needed := options.group_offset + options.nproc) > options.n_processes:
         raise RunError(f"world_size must be at least group_offset + nproc, which is {needed}")
     protocol_of(options).check(config)

@@ -17,6 +17,10 @@ from recbole_sancf.writing import write_table
 
 def export(splits: Splits, sampled: csr_array | None, folder: Path) -> list[Path]:
     """`sampled` holds the test's candidates, unless it ranks all items. Rows keep their order."""
+    if sampled is not None and splits.ranks_each_row():
+        raise RunError(
+            "each test row of this run has its own negatives, so give other tools your own test file"
+        )
     ids, fields = splits.ids(), (splits.train.uid_field, splits.train.iid_field)
     pairs: dict[str, tuple[np.ndarray, ...]] = {
         name: tuple(part.inter_feat[field].numpy() for field in fields)

@@ -1,5 +1,6 @@
 """Says how long a long run will take, a few seconds into its first epoch."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from time import perf_counter
@@ -7,17 +8,24 @@ from time import perf_counter
 import numpy as np
 from recbole.model.abstract_recommender import GeneralRecommender
 from recbole.utils import ModelType
+from tqdm import tqdm
 
 from recbole_sancf.evaluation.scorer import Scorer, scoring
 from recbole_sancf.training.trainer import ResumableTrainer
 
+logger = logging.getLogger(__name__)
 _LITTLE_WORK = 10**6  # rows over all epochs, and ten times as many scores in a full ranking
 _SECONDS_TO_WATCH, _STEPS_TO_WATCH = 3.0, 10
 _LONG = 300.0  # seconds
 
 
+def log_forecast(line: str) -> None:
+    with tqdm.external_write_mode():
+        logger.info(f"expected  {line}")
+
+
 @contextmanager
-def forecasting(trainer: ResumableTrainer, report: Callable[[str], object]) -> Iterator[None]:
+def forecasting(trainer: ResumableTrainer, report: Callable[[str], object] = log_forecast) -> Iterator[None]:
     """It changes no number of the run."""
     train, epochs = trainer.splits.train, trainer.epochs - trainer.start_epoch
     is_little = max(len(train) * epochs, train.user_num * train.item_num / 10) < _LITTLE_WORK

@@ -39,7 +39,8 @@ def _of_data(options: Options, config: Config) -> Rules:
     filtered_on = [*(options.val_interval or {}), *(options.threshold or {})]
     time = options.TIME_FIELD
     reads_time = args["order"] == "TO" or options.loads(time) or time in filtered_on
-    yield not reads_time, "time_format", "no time is read"
+    yield not reads_time, "time_format drop_rows_without_time", "no time is read"
+    yield options.layout, "columns field_separator escaped_quotes", "each line holds a user and their items"
     yield "RS" not in args["split"], "eval_args.group_by", "the splits LS and TS are always by user"
     filters = "val_interval user_inter_num_interval item_inter_num_interval rm_dup_inter"
     yield is_presplit, f"eval_args.split eval_args.group_by {filters}", "the split is given"

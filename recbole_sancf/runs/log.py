@@ -10,7 +10,8 @@ from pathlib import Path
 from recbole.utils.logger import RemoveColorFilter
 
 from recbole_sancf.data.snapshot import Data
-from recbole_sancf.options.schema import Options, Values
+from recbole_sancf.options.schema import Options
+from recbole_sancf.protocols import protocol_of
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +47,10 @@ def run_log(path: Path, console_level: str | None) -> Iterator[None]:
         yield
 
 
-def log_data(options: Options, data: Data, about: Values) -> None:
+def log_data(options: Options, data: Data) -> None:
+    protocol = protocol_of(options)
+    about = protocol.about_dataset
+    logger.info(f"protocol  {protocol.describe(data.splits)}")
     counts, test = data.splits.counts(), data.splits.test
     logger.info(f"source    {data.name}")
     cold = counts.pop("cold_users")
@@ -59,6 +63,8 @@ def log_data(options: Options, data: Data, about: Values) -> None:
         logger.info(f"note      {about['note']}")
     if options.holds_out_validation and counts["valid"]:
         logger.info("note      one training row of each user is held out, to choose the epoch")
+    if options.refit == "all":
+        return
     tested = test.inter_feat[test.uid_field].unique().numpy()
     if scored_cold := data.splits.is_cold()[tested].sum():
         logger.warning(f"{scored_cold:,} test users have no training row, and are scored untrained")

@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 import torch
-from recbole.data.dataset import Dataset
 from recbole.evaluator import DataStruct
 from recbole.utils import ModelType
 
 from recbole_sancf.bridge.config import to_config
+from recbole_sancf.data.split import Splits
 from recbole_sancf.evaluation.metrics import per_user
 from recbole_sancf.folder import FORMAT_VERSION, RunFolder
 from recbole_sancf.models.base import Recommender
@@ -34,10 +34,10 @@ def describe_preset(options: Options) -> str | None:
     return name + (f", except {', '.join(changed)}" if changed else "")
 
 
-def heading(options: Options) -> dict[str, Any]:
+def heading(options: Options, splits: Splits) -> dict[str, Any]:
     named: dict[str, Any] = {"model": options.model_class.__name__, "dataset": options.dataset_name}
     named |= {"protocol": options.protocol, "seed": options.seed}
-    return named | {"evaluation": protocol_of(options).describe()}
+    return named | {"evaluation": protocol_of(options).describe(splits)}
 
 
 def values_in_force(folder: RunFolder, model: torch.nn.Module) -> Values:
@@ -60,7 +60,7 @@ def summary(trainer: ResumableTrainer, test_result: dict[str, float], test_secon
     options = trainer.options
     return {
         "format_version": FORMAT_VERSION,
-        **heading(options),
+        **heading(options, trainer.splits),
         "preset": describe_preset(options),
         "best_epoch": trainer.best_epoch,
         "best_valid_score": trainer.best_valid_score if trainer.best_valid_result else None,
@@ -69,7 +69,7 @@ def summary(trainer: ResumableTrainer, test_result: dict[str, float], test_secon
         "test_result": test_result,
         **trainer.notes,
         **trainer.splits.summary(),
-        "train_fingerprint": fingerprint(trainer.splits.train),
+        "train_fingerprint": fingerprint(trainer.splits.refitted(options.refit).train),
         "parameters": count_parameters(trainer.model),
         "device": str(options.device),
         "backend": _backend(trainer).name,
@@ -85,15 +85,22 @@ def summary(trainer: ResumableTrainer, test_result: dict[str, float], test_secon
     }
 
 
-def per_user_table(options: Options, test: Dataset, collected: DataStruct) -> pa.Table:
+def per_user_table(options: Options, splits: Splits, collected: DataStruct) -> pa.Table:
     """A row for each ranked list, with the user's own ids. Several held-out items share one cell."""
-    config = to_config(options)
+    config, test = to_config(options), splits.test
     users, items = (test.inter_feat[field].numpy() for field in (test.uid_field, test.iid_field))
     ids = {"user_id": test.id2token(test.uid_field, users), "item_id": test.id2token(test.iid_field, items)}
     table = pd.DataFrame(ids, index=users)
     # Lists are ranked in the order of users, except that a sequential model ranks all items once per row.
     if not (config["MODEL_TYPE"] == ModelType.SEQUENTIAL and config["eval_args"]["mode"]["test"] == "full"):
         table = table.sort_index(kind="stable")
-        if not table.index.is_unique:
-            table = table.groupby(level=0).agg({"user_id": "first", "item_id": config["seq_separator"].join})
+        if not table.index.is_unique and not (options.samples_test and splits.ranks_each_row()):
+            table["item_id"] = _quoted(table["item_id"], options.seq_separator)
+            table = table.groupby(level=0).agg({"user_id": "first", "item_id": options.seq_separator.join})
     return pa.Table.from_pandas(table.assign(**per_user(config, collected)), preserve_index=False)
+
+
+def _quoted(ids: pd.Series, separator: str) -> pd.Series:
+    """As in CSV, where an id holds the separator."""
+    is_plain = ~(ids.str.contains(separator, regex=False) | ids.str.startswith('"'))
+    return ids.where(is_plain, '"' + ids.str.replace('"', '""') + '"')

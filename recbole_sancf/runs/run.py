@@ -21,7 +21,6 @@ from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.audit import Audit, audit
 from recbole_sancf.files import StrPath
 from recbole_sancf.folder import RunFolder, read_tensors
-from recbole_sancf.ops.card import explaining_full_card
 from recbole_sancf.options.properties import read_properties
 from recbole_sancf.options.schema import EvaluationOptions, MachineOptions, Options, keys_of
 from recbole_sancf.protocols import PROTOCOLS, protocol_of
@@ -30,6 +29,7 @@ from recbole_sancf.runs.adopt import REDRAWN, adopt, is_checkpoint, options_of
 from recbole_sancf.runs.attention import Inspection, inspect
 from recbole_sancf.runs.configure import reopen
 from recbole_sancf.runs.export import export
+from recbole_sancf.runs.failures import explaining_failures
 from recbole_sancf.runs.log import without_recbole_warnings
 from recbole_sancf.runs.recommend import TopLists
 from recbole_sancf.runs.work import finish, resumed
@@ -104,10 +104,15 @@ class Run:
         """
         target = self._writable(output) if output else None
         with self._opened(self._with_candidates(options)) as (checked, data):
+            if checked.refit == "all":
+                raise RunError(f"{self.path} was trained on all rows, so none are left to test on")
             test_result, collected = protocol_of(checked).test(data, self._checkpoint)
             if target:
-                write_table([result.per_user_table(checked, data.splits.test, collected)], target)
-        return result.heading(checked) | {"best_epoch": self._checkpoint["epoch"], "test_result": test_result}
+                write_table([result.per_user_table(checked, data.splits, collected)], target)
+        return result.heading(checked, data.splits) | {
+            "best_epoch": self._checkpoint["epoch"],
+            "test_result": test_result,
+        }
 
     def recommend(self, users: Ids = None, k: int = 10, unknown: str = "error") -> pd.DataFrame:
         """Each user's best items among those that they do not have: user_id, rank, item_id and score.
@@ -166,7 +171,7 @@ class Run:
                 raise RunError(
                     f"{options.model} scores sequences, and recommend needs a model that scores users"
                 )
-            return TopLists(options, self._model(options, data), data.splits)
+            return TopLists(options, self._model(options, data), data.splits.refitted(options.refit))
 
     def _model(self, options: Options, data: Data) -> GeneralRecommender:
         state = protocol_of(options).model(data)
@@ -187,7 +192,7 @@ class Run:
             TemporaryDirectory() as scratch,
             RandomState(options.device).kept(),
             without_recbole_warnings(),
-            explaining_full_card(),
+            explaining_failures(options),
         ):
             yield options.replace(checkpoint_dir=scratch, log_wandb=False)
 

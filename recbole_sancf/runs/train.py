@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from scipy.sparse import sparray, spmatrix
 
+from recbole_sancf.data.frames import take_frames
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import StrPath
 from recbole_sancf.folder import RunFolder
 from recbole_sancf.ops import choose_backend
 from recbole_sancf.options.parse import config_paths
-from recbole_sancf.options.schema import FRAME
 from recbole_sancf.runs.configure import configure, reopen
 from recbole_sancf.runs.launch import follow
 from recbole_sancf.runs.run import Run
@@ -20,7 +21,7 @@ from recbole_sancf.runs.work import finish, resumed, unchanged_snapshot
 
 def train(
     model: str | type | None = None,
-    dataset: StrPath | pd.DataFrame | None = None,
+    dataset: StrPath | pd.DataFrame | sparray | spmatrix | None = None,
     *,
     config_files: StrPath | Iterable[StrPath] | None = None,
     resume: StrPath | bool | None = None,
@@ -30,25 +31,29 @@ def train(
 
     Args:
         model: The name of one of our models or of RecBole's, or a class of your own. By default, SANCF.
-        dataset: A name, a file or a DataFrame. By default, ml-100k.
+        dataset: A name, a file, a DataFrame, or a sparse matrix of users by items. By default, ml-100k.
         config_files: YAML files of options. Later files win, and keywords win over files.
         resume: A run folder to continue, or True for `output_dir`.
         options: Any other option of the command, such as `protocol`, `epochs` or `output_dir`.
+            `valid_path`, `test_path` and `negatives_path` also take DataFrames.
     """
-    frame = dataset if isinstance(dataset, pd.DataFrame) else None
-    named = {"model": model, "dataset": dataset if frame is None else FRAME}
+    named = {"model": model, "dataset": dataset}
     flags: dict[str, Any] = {key: value for key, value in named.items() if value is not None} | options
-    files = config_paths(config_files)
+    (frames, implied), files = take_frames(flags), config_paths(config_files)
     is_new = resume is None or resume is False
     folder = None if is_new else RunFolder(_resumed_path(resume, flags.pop("output_dir", None)))
     # A job script can give its options and --resume from the first start on.
     is_reopened = folder is not None and (folder.config_file.exists() or not ("dataset" in flags or files))
-    checked = reopen(folder, flags, files) if folder and is_reopened else configure(flags, files)
+    checked = (
+        reopen(folder, flags, files)
+        if folder and is_reopened
+        else configure(flags, [implied, *files] if implied else files)
+    )
     choose_backend(checked.backend, checked.device)  # refuses `cuda` without a GPU, before a folder is made
     folder = folder or RunFolder.for_new_run(checked)
     run = Run(folder.path, {"model": model} if isinstance(model, type) else {})
     if is_reopened and folder.result_file.exists():
-        unchanged_snapshot(checked, folder, frame)
+        unchanged_snapshot(checked, folder, frames)
     elif checked.group_offset:
         path, summary = follow(checked)
         run = Run(path, {})
@@ -56,7 +61,7 @@ def train(
     else:
         with (
             folder.locked() if is_reopened else folder.created(checked.values()),
-            resumed(checked, folder, frame) as trainer,
+            resumed(checked, folder, frames) as trainer,
         ):
             finish(trainer)
     return run

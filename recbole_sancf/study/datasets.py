@@ -1,12 +1,10 @@
 """A study reads each dataset once, and puts runs in one table only if they meet the same data."""
 
-import logging
 from collections.abc import Iterable
 from itertools import product
 from pathlib import Path
 
-import pandas as pd
-
+from recbole_sancf.data.frames import Frames
 from recbole_sancf.data.snapshot import Data
 from recbole_sancf.errors import RunError
 from recbole_sancf.folder import save_tensors
@@ -17,8 +15,7 @@ from recbole_sancf.protocols import protocol_of
 from recbole_sancf.runs.log import log_data
 from recbole_sancf.study.cache_key import short_hash
 
-logger = logging.getLogger(__name__)
-_CANDIDATES = ["protocol", "eval_seed", "fixed_negatives"]
+_CANDIDATES = ["protocol", "eval_seed", "fixed_negatives", "refit"]
 _CANDIDATES += [f"eval_args.{key}" for key in ("split", "order", "mode.test")]
 
 
@@ -28,14 +25,14 @@ class Datasets:
         self._snapshots: dict[str, tuple[Path | None, Values]] = {}
         self._logged: set[str] = set()
 
-    def load(self, name: str, options: Options, frame: pd.DataFrame | None) -> Data:
+    def load(self, name: str, options: Options, frames: Frames | None) -> Data:
         if (key := short_hash(name, protocol_of(options).data_key())) not in self._latest:
             self._latest.clear()
-            self._latest[key] = protocol_of(options).load(frame)
+            self._latest[key] = protocol_of(options).load(frames)
         return self._latest[key]
 
     def snapshot(
-        self, name: str, options: Options, frame: pd.DataFrame | None, scratch: Path
+        self, name: str, options: Options, frames: Frames | None, scratch: Path
     ) -> tuple[Path | None, Values]:
         """The file that runs copy as their `data.pth`, and the data's digest, fingerprint and counts.
 
@@ -43,12 +40,11 @@ class Datasets:
         """
         protocol = protocol_of(options)
         if (key := short_hash(name, protocol.data_key())) not in self._snapshots:
-            snapshot = (data := self.load(name, options, frame)).snapshot()
+            snapshot = (data := self.load(name, options, frames)).snapshot()
             self._latest.clear()
             if name not in self._logged:
                 self._logged.add(name)
-                logger.info(f"protocol  {protocol.describe()}")
-                log_data(options, data, protocol.about_dataset)
+                log_data(options, data)
             file = scratch / f"{short_hash(key, snapshot['fingerprint'])}.pth" if snapshot["packed"] else None
             if file:
                 save_tensors(file, snapshot)
@@ -75,7 +71,9 @@ def require_comparable(runs: Iterable[tuple[str, str, Values, Values]]) -> None:
 
 
 def _incomparable(first: Values, first_data: Values, other: Values, other_data: Values) -> list[str]:
-    a, b = (dotted({key: own.get(key) for key in ("data_path", *data_keys())}) for own in (first, other))
+    a, b = (
+        dotted({key: own.get(key) for key in ("data_path", "refit", *data_keys())}) for own in (first, other)
+    )
     a["fixed_negatives"], b["fixed_negatives"] = (bool(own.get("fixed_negatives")) for own in (first, other))
     of_candidates = _differences({key: a.get(key) for key in _CANDIDATES}, b)
     if first_data.get("exported_negatives") != other_data.get("exported_negatives"):

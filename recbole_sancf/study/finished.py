@@ -78,7 +78,10 @@ class Finished:
         for top, folders, files in os.walk(path):
             folders.sort()
             if "train.log" in files:
-                self._loose[Path(top)], count = RunFolder(Path(top)).read_options(), count + 1
+                if (options := RunFolder(Path(top)).read_options()).get("refit") == "all":
+                    self.notes.append(f"{top} was trained on all rows, and has no test")
+                else:
+                    self._loose[Path(top)], count = options, count + 1
             elif "study.json" in files:
                 studies.append(Path(top))
             elif "journal.log" not in files:  # which marks the trials of a search

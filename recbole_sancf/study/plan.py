@@ -6,15 +6,14 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from recbole_sancf.bridge.config import to_config
 from recbole_sancf.bridge.own import is_users_own
+from recbole_sancf.data.frames import Frames, take_frames
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import StrPath
 from recbole_sancf.options.parse import config_paths, dotted, parse
 from recbole_sancf.options.resolve import Sources
-from recbole_sancf.options.schema import FRAME, Options, Values
+from recbole_sancf.options.schema import Options, Values
 from recbole_sancf.reporting.records import label
 from recbole_sancf.runs.configure import configure_from
 from recbole_sancf.runs.idle import GENERAL_OPTIONS, idle_options
@@ -29,7 +28,7 @@ class Row:
     dataset: str
     own: Values  # the model must use each of these
     shared: list[StrPath | Values]  # config files and flags, which may be meant for other models
-    frame: pd.DataFrame | None
+    frames: Frames | None
     space: Any
     varied: Values = field(default_factory=dict)
     reads: set[str] | None = None  # the keys that a user's own class looks up, once that is known
@@ -59,7 +58,7 @@ class Row:
         points = [first, *(first | {key: value} for key, values in choices.items() for value in values[1:])]
         if not (doubtful := [own for own in map(self.at, points) if own.provenance.undeclared]):
             return self
-        reads = [keys_read(own, datasets.load(self.dataset, own, self.frame)) for own in doubtful]
+        reads = [keys_read(own, datasets.load(self.dataset, own, self.frames)) for own in doubtful]
         return replace(self, reads=set().union(*reads))
 
     def usable(self, choices: dict[str, list[Any]], datasets: Datasets) -> list[str]:
@@ -83,6 +82,7 @@ class Row:
 def plan_rows(request: Request, datasets: Datasets) -> list[Row]:
     """Checks every option of every row, so that a mistake costs no training."""
     shared = [dict(layer) for layer in request.shared]
+    shared_frames = take_frames(shared[-1])[0]
     to_vary = {key: values for layer in shared for key, values in _take_vary(layer).items()}
     space = [None, *(layer.pop("space") for layer in shared if "space" in layer)][-1]
     rows: list[Row] = []
@@ -90,12 +90,11 @@ def plan_rows(request: Request, datasets: Datasets) -> list[Row]:
         _short_names(request.datasets).items() or [("", {})], request.models.items() or [("", {})]
     ):
         of_dataset, own = dict(of_dataset), dict(of_model)
-        frame = of_dataset["dataset"] if isinstance(of_dataset.get("dataset"), pd.DataFrame) else None
-        of_dataset |= {} if frame is None else {"dataset": FRAME}
+        frames, implied = take_frames(of_dataset)
         files = [config_paths(values.pop("config_files", None)) for values in (of_dataset, own)]
-        layers = [*request.config_files, *files[0], *files[1], *shared, of_dataset]
+        layers = [*request.config_files, *files[0], *files[1], *filter(None, [implied]), *shared, of_dataset]
         own_vary, own_space = _take_vary(own), own.pop("space", space)
-        row = Row(model, dataset, own, layers, frame, own_space)
+        row = Row(model, dataset, own, layers, shared_frames | frames, own_space)
         series = model or row.options.model_class.__name__
         row = replace(row, series=series, dataset=dataset or row.options.dataset_name)
         choices = {key: values for key, values in to_vary.items() if key not in dotted(own)} | own_vary
@@ -112,6 +111,8 @@ def plan_rows(request: Request, datasets: Datasets) -> list[Row]:
         raise RunError(
             "a study shares the cores out between its runs: use --workers and --threads, not nproc"
         )
+    if any(row.options.refit == "all" for row in rows):
+        raise RunError("refit=all leaves nothing to compare on, so it is an option of train")
     if len({(row.dataset, row.name) for row in rows}) < len(rows):
         raise RunError("two rows of the table would have the same name")
     return rows

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-import pandas as pd
 from pydantic import Field
 
 from recbole_sancf.bridge.own import MARKER, imported
+from recbole_sancf.data.frames import is_data
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import StrPath
 from recbole_sancf.options import types as t
@@ -87,10 +87,10 @@ def _named(kind: str, given: Any) -> dict[str, Values]:
         given = (
             parse(f"{kind}s", given, list) if is_list else [name for name in given.split(",") if name.strip()]
         )
-    if isinstance(given, Mapping):
+    if isinstance(given, Mapping) and not is_data(given):
         pairs = [(str(name), _own_options(kind, own)) for name, own in given.items()]
     else:
-        items = given if isinstance(given, Iterable) and not isinstance(given, pd.DataFrame) else [given]
+        items = given if isinstance(given, Iterable) and not is_data(given) else [given]
         pairs = [_name_and_options(kind, item) for item in items]
     named = {name.strip(): own for name, own in pairs}
     if not named or "" in named or len(named) < len(pairs):
@@ -99,7 +99,7 @@ def _named(kind: str, given: Any) -> dict[str, Values]:
 
 
 def _own_options(kind: str, own: Any) -> Values:
-    if isinstance(own, Mapping):
+    if isinstance(own, Mapping) and not is_data(own):
         return dict(own)
     is_empty = own is None or (isinstance(own, str) and parse(kind, own, str | None) is None)
     return {} if is_empty else {kind: own}
@@ -110,7 +110,7 @@ def _name_and_options(kind: str, item: Any) -> tuple[str, Values]:
         return item.rpartition(MARKER)[2], {kind: item.strip()}
     if isinstance(item, str | os.PathLike) or type(item) is int:
         return str(Path(item) if isinstance(item, os.PathLike) else item), {}
-    if isinstance(item, type | pd.DataFrame):
+    if isinstance(item, type) or is_data(item):
         return item.__name__ if isinstance(item, type) else FRAME, {kind: item}
     raise RunError(
         f"{kind}s must be a list of names, or a dict such as {{NAME: {{{kind}: ..., OPTION: ...}}}}: "

@@ -103,7 +103,7 @@ def run_study(
         splits_by_lists: dict[str | None, str] = {}
         for seed in row.seeds or _seeds(settings, row.options.seed):
             options = _at_seed(row.options, seed)
-            _, data = datasets.snapshot(row.dataset, options, row.frame, folder.scratch)
+            _, data = datasets.snapshot(row.dataset, options, row.frames, folder.scratch)
             records.append((row, RunRecord(row.series, row.varied, row.dataset, seed, None)))
             runs_and_data.append((row.dataset, f"{row.name} with seed {seed}", options.values(), data))
             split = splits_by_lists.setdefault(options.lists_path, data["fingerprint"])
@@ -143,7 +143,7 @@ def _planned(row: Row, record: RunRecord, folder: StudyFolder, datasets: Dataset
         options,
         train_and_test,
         folder,
-        datasets.snapshot(row.dataset, options, row.frame, folder.scratch),
+        datasets.snapshot(row.dataset, options, row.frames, folder.scratch),
     )
 
 

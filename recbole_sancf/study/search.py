@@ -43,8 +43,8 @@ class Search:
     def __init__(
         self, row: Row, space: Space, settings: Settings, folder: StudyFolder, datasets: Datasets
     ) -> None:
-        options = row.options
-        self.data_file, data = datasets.snapshot(row.dataset, options, row.frame, folder.scratch)
+        options = row.options.replace(refit=None)  # a trial only validates
+        self.data_file, data = datasets.snapshot(row.dataset, options, row.frames, folder.scratch)
         if not options.eval_step or not data["counts"]["valid"]:
             raise RunError(
                 f"{row.name} validates nothing on {row.dataset}, and a search needs validation data"
@@ -112,7 +112,7 @@ class Search:
         while trial := self.unfinished.pop(0) if self.unfinished else self._ask():
             self.running[trial.number] = trial
             try:
-                options = self.row.at(trial.params)
+                options = self.row.at(trial.params).replace(refit=None)
             except RunError as error:  # each value is allowed, but not together
                 self.record(trial.number, None, str(error))
                 continue

@@ -8,7 +8,7 @@ from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from recbole_sancf.data.read import explaining_faults
+from recbole_sancf.data.files import explaining_faults
 from recbole_sancf.errors import RunError
 from recbole_sancf.options.parse import dotted, literal, parse, read_config_file
 from recbole_sancf.options.properties import data_keys, shipped

@@ -1,6 +1,6 @@
 """RecBole's training batches, without its Python loops over rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,8 @@ from recbole_sancf.pairs import pair_matrix
 
 Ids = Any  # an array on the host, and a tensor on a card
 _BATCHES_AT_ONCE = 128
+_MOST_REDRAWS = 100
+_MOST_STOCK_DRAWS = 10**9  # for one user in one pass, which take minutes
 _ROWS_AT_ONCE_ON_CARD = 2**22  # drawing them makes the card wait, so that is done seldom
 
 
@@ -34,6 +36,23 @@ def require_negatives(config: Config) -> None:
     needs_them = is_known and config["MODEL_TYPE"] == ModelType.GENERAL and trains_on_pairs(config)
     if needs_them and config["train_neg_sample_args"]["distribution"] == "none":
         raise RunError(f"{config['model']} trains on negatives, so train_neg_sample_args cannot be None")
+
+
+def refuse_stalling(config: Config, parts: Iterable[Dataset]) -> None:
+    """RecBole's own sampler draws again and again, until it finds an item that the user lacks."""
+    owned: Any = 0
+    for phase, part in zip(("train", "valid", "test"), parts, strict=True):
+        rows = pair_matrix(part).sum(axis=1)
+        owned, args = owned + rows, config[f"{phase}_neg_sample_args"]
+        if args["distribution"] == "none" or config["repeatable"]:
+            continue
+        redraws = rows * args["sample_num"] * (owned / np.maximum(1, part.item_num - 1 - owned))
+        if redraws.max() > _MOST_STOCK_DRAWS:
+            user = str(part.id2token(part.uid_field, redraws.argmax()))
+            raise RunError(
+                f"user {user!r} has nearly every item, which stalls RecBole's sampler: leave such users out "
+                "with user_inter_num_interval, or use --protocol=paper or full"
+            )
 
 
 def training_batches(config: Config, train: Dataset) -> AbstractDataLoader:
@@ -94,9 +113,21 @@ class NegativeSampler:
 
     def _negatives(self, users: Ids, pending: Ids) -> Ids:
         items = self._draw(len(users))
-        while len(pending := pending[self._owns(users[pending], items[pending])]):
+        for _ in range(_MOST_REDRAWS):
+            if not len(pending := pending[self._owns(users[pending], items[pending])]):
+                return items
             items[pending] = self._draw(len(pending))
+        for user in sorted(set(users[pending].tolist())):  # who has nearly every item
+            rows = pending[users[pending] == user]
+            drawn = self._draw_free(user, len(rows))
+            items[rows] = items.new_tensor(drawn) if isinstance(items, Tensor) else drawn
         return items
+
+    def _draw_free(self, user: int, count: int) -> np.ndarray:
+        uniform = np.arange(self.own.shape[1])
+        weights = np.diff(uniform if self.cumulative_weights is None else self.cumulative_weights, prepend=0)
+        weights = weights * ~self.own[[user]].toarray()[0]
+        return self.generator.choice(len(weights), count, p=weights / weights.sum())
 
     def _owns(self, users: Ids, items: Ids) -> Ids:
         return self.own[users, items]

@@ -46,7 +46,8 @@ def test_a_cold_user_of_a_given_split_is_unknown(train):
 def test_each_kind_of_split_has_its_own_description():
     ratio = {"split": {"RS": [8, 1, 1]}}
     kinds = [ratio, ratio | {"group_by": "none"}, {"split": {"TS": [8, 1, 1]}}]
-    assert len({protocol_of(configure({"eval_args": kind})).describe() for kind in kinds}) == 3
+    splits = load_data({"dataset": "DataFrame"}, RATED).splits
+    assert len({protocol_of(configure({"eval_args": kind})).describe(splits) for kind in kinds}) == 3
 
 
 @given(st.integers(1, 4))

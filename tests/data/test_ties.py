@@ -23,9 +23,8 @@ def data_of(rows, **options):
 @pytest.mark.parametrize("order", ["TO", "RO"])
 def test_one_test_date_holds_for_all_users(order):
     rows = [(user, f"i{when}", when + delay) for user, delay in [("a", 0), ("b", 2)] for when in range(6)]
-    train, valid, test = split_rows(
-        data_of(rows, eval_args={"split": {"TS": [2, 1, 1]}, "order": order}).splits
-    )
+    options = {"eval_args": {"split": {"TS": [2, 1, 1]}, "order": order}, "load_col.inter": "*"}
+    train, valid, test = split_rows(data_of(rows, **options).splits)
     assert sorted(test) == [("b", "i4"), ("b", "i5")]  # the date is 5
     assert [user for user, _ in valid] == ["a", "a", "b", "b"][:: 1 if valid[0][0] == "a" else -1]
     assert (valid == [("a", "i4"), ("a", "i5"), ("b", "i2"), ("b", "i3")]) == (order == "TO")

@@ -1,0 +1,16 @@
+# The split of the NGCF and LightGCN papers: 29,858 users and 40,981 items, without time.
+layout: user_lines
+benchmark_filename: [train, test]
+eval_args: {order: RO, mode: {valid: full, test: full}}
+metrics: [Recall, NDCG]
+topk: [20]
+valid_metric: NDCG@20
+
+about:
+  validation_by_pairs: uni100  # for the models that would have to score each pair
+  publisher:
+    file: train.txt and test.txt
+    origin: https://github.com/gusye1234/LightGCN-PyTorch/tree/master/data/gowalla
+    forms:
+      - files: [gowalla-lightgcn/train.txt, gowalla-lightgcn/test.txt]
+      - files: [gowalla/train.txt, gowalla/test.txt]
