@@ -14,14 +14,72 @@ from zipfile import BadZipFile, ZipFile
 
 import torch
 import yaml
+from pydantic import BaseModel, ValidationError
 
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import PARTIAL_SUFFIX, replacing, take_lock, write_text
 from recbole_sancf.migrations import FILE_ORDER, predates_time_ties
 from recbole_sancf.options.schema import Options
+from recbole_sancf.options.types import EvalArgs
 from recbole_sancf.yaml_files import load_stored
 
 FORMAT_VERSION = 1
+RESTORE = "Restore it from a copy, or train again in another folder"
+
+
+class Shape(BaseModel, defer_build=True):
+    """Of a stored file, which may hold more."""
+
+    @classmethod
+    def require(cls, contents: Any, path: Path) -> Any:
+        try:
+            cls.model_validate(contents)
+        except ValidationError as error:
+            where = ".".join(map(str, error.errors()[0]["loc"][:1]))
+            problem = f"its {where} is missing or wrong" if where else "it holds something else"
+            raise RunError(f"{path} is damaged: {problem}. {RESTORE}") from error
+        return contents
+
+
+# What is read from a run's files without being checked as an option.
+class _StoredOptions(Shape):
+    model: str
+    dataset: str
+    protocol: str
+    seed: int
+    eval_args: EvalArgs
+    metrics: list[str]
+    topk: list[int]
+    valid_metric: str
+    metric_decimal_place: int
+    seq_separator: str
+
+
+class Scored(Shape):
+    test_result: dict[str, float]
+
+
+class _Result(Scored):
+    model: str
+    dataset: str
+    protocol: str
+    evaluation: str
+    preset: str | None
+    best_epoch: int
+    best_valid_score: float | None
+    valid_score_bigger: bool
+    best_valid_result: dict[str, float] | None
+    counts: dict[str, int]
+    fingerprint: str
+    parameters: int
+    device: str
+    threads: int
+    seconds: dict[str, float | list[float]]
+    versions: dict[str, str]
+    history: list[dict]
+
+
+_TENSOR_KEYS = {"checkpoint.pth": {"state_dict", "progress", "training"}, "data.pth": {"stamps", "packed"}}
 
 
 class RunFolder:
@@ -98,9 +156,8 @@ class RunFolder:
         try:
             options = load_stored(self.config_file.read_bytes())
         except yaml.YAMLError as error:
-            raise RunError(f"{self.config_file} is damaged: {error}") from error
-        if not isinstance(options, dict) or not {"model", "dataset", "protocol", "eval_args"} <= set(options):
-            raise RunError(f"{self.config_file} is damaged, or is not the configuration of a run")
+            raise RunError(f"{self.config_file} is damaged: it is no YAML. {RESTORE}") from error
+        _StoredOptions.require(options, self.config_file)
         return options | (FILE_ORDER if predates_time_ties(options) else {})
 
     def save_result(self, result: dict[str, Any]) -> None:
@@ -109,14 +166,15 @@ class RunFolder:
     def read_result(self) -> dict[str, Any]:
         if not self.result_file.exists():
             raise RunError(f"the run in {self.path} is not finished: continue it with --resume={self.path}")
-        return read_json(self.result_file)
+        return read_json(self.result_file, _Result)
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path, shape: type[Shape] = Shape) -> dict[str, Any]:
     try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise RunError(f"{path} is damaged: {error}") from error
+        contents = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise RunError(f"{path} is damaged: it is no JSON. {RESTORE}") from error
+    return shape.require(contents, path)
 
 
 def save_tensors(path: Path, contents: dict[str, Any]) -> None:
@@ -140,6 +198,8 @@ def read_tensors(path: Path) -> dict[str, Any]:
     except (BadZipFile, pickle.UnpicklingError, RuntimeError, LookupError, TypeError, ValueError) as error:
         raise RunError(f"{path} is damaged, or holds more than tensors and plain values") from error
     check_format(path, version)
+    if not _TENSOR_KEYS.get(path.name, set()) <= contents.keys():
+        raise RunError(f"{path} is damaged: it holds something else. {RESTORE}")
     return contents
 
 

@@ -9,6 +9,9 @@ from typing import Any
 import yaml
 from recbole.config import Config
 
+from recbole_sancf.errors import RunError
+from recbole_sancf.yaml_files import load_stored
+
 FILE_ORDER = {"time_ties": "file"}
 
 
@@ -54,7 +57,13 @@ def is_unedited_since(folder: Path, modules: Collection[Path]) -> bool:
 
 
 def _options(file: Path) -> dict[str, Any]:
-    return yaml.safe_load(file.read_bytes())
+    try:
+        options = load_stored(file.read_bytes())
+    except yaml.YAMLError:
+        options = None
+    if not isinstance(options, dict) or "dataset" not in options:
+        raise RunError(f"{file} is damaged: restore it, or remove its folder to train that run again")
+    return options
 
 
 def _mtime(file: Path) -> float:

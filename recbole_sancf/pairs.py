@@ -1,4 +1,4 @@
-"""A dataset's user-item pairs as a matrix, and as a hash."""
+"""A dataset's user-item pairs as a matrix, as a graph, and as a hash."""
 
 import hashlib
 import json
@@ -33,6 +33,15 @@ def pair_matrix(part: Dataset, pairs: Tensor | None = None) -> csr_array:
     )
     shape = (part.user_num, part.item_num)
     return csr_array((np.ones(len(users), bool), (users.int().numpy(), items.int().numpy())), shape)
+
+
+def normalised_adjacency(train: Dataset) -> Tensor:
+    """Of the graph of users and then items, with 1 / sqrt(degree x degree) on each edge."""
+    users, items = pair_matrix(train).nonzero()
+    edges = torch.from_numpy(np.stack([users, items + train.user_num])).long()
+    edges, n_nodes = torch.cat([edges, edges.flip(0)], dim=1), train.user_num + train.item_num
+    weights = torch.bincount(edges[0])[edges].prod(dim=0).rsqrt()
+    return torch.sparse_coo_tensor(edges, weights, (n_nodes, n_nodes), check_invariants=False).coalesce()
 
 
 def in_order_of_users(part: Dataset) -> np.ndarray:

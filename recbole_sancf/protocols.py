@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ from recbole_sancf.evaluation.evaluator import Evaluator
 from recbole_sancf.evaluation.lists import Lists
 from recbole_sancf.evaluation.metrics import averages
 from recbole_sancf.evaluation.scorer import scores_each_pair
+from recbole_sancf.models.base import FittedModel
 from recbole_sancf.models.recbole_fixes import FIXED, require_room
 from recbole_sancf.options.parse import merge
 from recbole_sancf.options.properties import data_keys, dataset_properties, read_properties
@@ -146,9 +148,18 @@ class Protocol(ABC):
         model_class = self.model_class(self.options.model_class)
         require_room(model_class, data.splits.train.item_num)
         train = data.splits.refitted(self.options.refit).train
+        start = perf_counter()
         with with_dok_update() if is_users_own(model_class) else nullcontext():
             model = model_class(config or to_config(self.options), train)
-        return ModelState(model.to(self.options.device))
+        return ModelState(model.to(self.options.device), perf_counter() - start)
+
+    def stored_model(self, data: Data, checkpoint: State) -> torch.nn.Module:
+        state = self.model(data, self._with_solution(checkpoint))
+        state.load(checkpoint, self.options.device)
+        return state.model
+
+    def _with_solution(self, checkpoint: State) -> Config:
+        return overlaid(to_config(self.options), {"stored_solution": checkpoint.get("solution")})
 
     def review(self, data: Data, model: torch.nn.Module) -> Values:
         """What the result says of another tool's lists."""
@@ -264,7 +275,7 @@ class Corrected(Protocol):
         is_uniform = config["train_neg_sample_args"]["distribution"] != "popularity"
         yield is_uniform, "train_neg_sample_args.alpha", "it weighs only training negatives by popularity"
         yield trains_on_pairs(config), "worker", "batches are cut in this process"
-        seed = "" if model in ("Random", "SLIMElastic") else "seed"
+        seed = "" if model in ("IALS", "Random", "SLIMElastic") else "seed"
         batching = "train_batch_size train_neg_sample_args shuffle"
         yield is_fitted_once, f"{batching} {seed}", f"{model} is not trained by epochs"
 
@@ -275,15 +286,16 @@ class Corrected(Protocol):
         config, splits = config or to_config(self.options), data.splits
         in_use = splits.refitted(self.options.refit)
         evaluators = (Evaluator(self.options, in_use, "valid"), Evaluator(self.options, splits, "test"))
-        loaders = Loaders(training_batches(config, in_use.train), *evaluators)
-        state = self.model(data, config)
+        state, train = self.model(data, config), in_use.train
+        if isinstance(state.model, FittedModel):  # its one epoch changes nothing
+            train = train.copy(train.inter_feat[:1])
+        loaders = Loaders(training_batches(config, train), *evaluators)
         return CorrectedTrainer.for_model(config)(self.options, config, state, loaders, splits)
 
     def test(self, data: Data, checkpoint: State) -> Tested:
-        state, evaluator = self.model(data), Evaluator(self.options, data.splits, "test")
-        state.load(checkpoint, self.options.device)
-        self.review(data, state.model)
-        collected = evaluator.collect(state.model, self.options.shows_progress)
+        model, evaluator = self.stored_model(data, checkpoint), Evaluator(self.options, data.splits, "test")
+        self.review(data, model)
+        collected = evaluator.collect(model, self.options.shows_progress)
         return averages(evaluator.config, collected), collected
 
     def sampled_candidates(self, data: Data, checkpoint: State | None = None) -> csr_array | None:
@@ -379,7 +391,7 @@ class Stock(Protocol):
         return ResumableTrainer.for_model(config)(self.options, config, state, loaders, data.splits)
 
     def test(self, data: Data, checkpoint: State) -> Tested:
-        trainer = self.trainer(data)
+        trainer = self.trainer(data, self._with_solution(checkpoint))
         trainer.state.load(checkpoint, self.options.device)
         self.review(data, trainer.model)
         trainer.random.load(checkpoint["random"])  # RecBole's evaluation draws its negatives anew

@@ -18,7 +18,7 @@ def test_the_script_writes_a_whole_run_folder_and_nothing_else(tastes, train):
     flags = [f"--{key}={value}" for key, value in tastes.items()]
     command = [sys.executable, SCRIPT, *flags, "--n_layers", "3", "--embedding_size=8", "--epochs=2"]
     done = subprocess.run([*command, "--output_dir=run"], capture_output=True, text=True, check=True)
-    assert done.stdout.startswith("protocol  paper")
+    assert done.stdout.startswith("folder    run\nprotocol  paper")
     assert not done.stderr  # no warnings, and no progress bars outside a terminal
     assert [path.name for path in Path().iterdir()] == ["run"]
     files = {

@@ -137,8 +137,8 @@ def test_a_run_with_cold_users_knows_its_data_again():
     folder = RunFolder(Path("global"))
     protocol, snapshot = protocol_of(reopen(folder, {})), read_tensors(folder.data_file)
     frame = pd.read_csv("days.csv")
-    assert not protocol.change_since(snapshot, frame)
-    assert protocol.change_since(snapshot, frame[1:])
+    assert not protocol.change_since(snapshot, {"dataset": frame})
+    assert protocol.change_since(snapshot, {"dataset": frame[1:]})
 
 
 def test_recboles_own_checkpoint_unpickles():

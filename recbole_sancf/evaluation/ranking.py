@@ -14,6 +14,7 @@ from recbole_sancf.evaluation.candidates import Candidates
 from recbole_sancf.evaluation.scorer import Scorer
 
 _USERS_PER_BATCH = 2048
+_LARGEST_GROUP = 64
 
 
 class Ranking(NamedTuple):
@@ -117,12 +118,14 @@ def _above_excluded(scores: Tensor) -> Tensor:
 
 def top_items(users: np.ndarray, items: np.ndarray, scores: Tensor, k: int, seed: int) -> np.ndarray:
     """The k best of each row of `items`, leaving out those that score -inf."""
-    best = scores.topk(min(k, scores.shape[1])).values
-    if best.isnan().any():  # topk puts NaN first
+    running = ~(scores < _above_excluded(_at_most_kth(scores, k)))  # with all ties, and any NaN
+    cells = (
+        np.flatnonzero(running.numpy()) if running.is_cpu else running.flatten().nonzero()[:, 0].cpu().numpy()
+    )
+    rows, columns = np.divmod(cells, scores.shape[1])
+    values = scores[rows, columns].cpu().numpy()
+    if np.isnan(values).any():
         raise RunError("the model gave a NaN score, so its ranking means nothing")
-    # Everything that ties with the kth score is still in the running.
-    running = (scores >= _above_excluded(best[:, -1:])).nonzero(as_tuple=True)
-    values, rows, columns = (tensor.cpu().numpy() for tensor in (scores[running], *running))
     contenders = items[rows, columns]
     order = np.lexsort((_tie_break_keys(users[rows], contenders, seed), -values, rows))
     places = np.arange(len(rows)) - np.searchsorted(rows, rows)
@@ -130,6 +133,13 @@ def top_items(users: np.ndarray, items: np.ndarray, scores: Tensor, k: int, seed
     top = np.zeros((len(users), k), np.int64)
     top[rows[kept], places[kept]] = contenders[order[kept]]
     return top
+
+
+def _at_most_kth(scores: Tensor, k: int) -> Tensor:
+    """The kth largest of the maxima of groups of cells in each row. Maxima cost far less than a topk."""
+    size = max(1, min(_LARGEST_GROUP, scores.shape[1] // (8 * k)))
+    maxima = scores[:, : scores.shape[1] // size * size].unflatten(1, (size, -1)).amax(dim=1)
+    return maxima.topk(min(k, maxima.shape[1])).values[:, -1:]
 
 
 def _tie_break_keys(users: np.ndarray, items: np.ndarray, seed: int) -> np.ndarray:

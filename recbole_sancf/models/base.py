@@ -1,7 +1,7 @@
 """The kinds of model: one scores pairs, has embeddings, or is fitted once."""
 
 import inspect
-from typing import Annotated
+from typing import Annotated, Any, Self
 
 import torch
 from pydantic import ValidationError
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from recbole_sancf.bridge.config import overlaid
 from recbole_sancf.errors import RunError
 from recbole_sancf.nn.losses import losses
-from recbole_sancf.ops import choose_backend
+from recbole_sancf.ops import choose_backend, version_of
 from recbole_sancf.ops.card import chunk_factor
 from recbole_sancf.ops.dense import constant_weights
 from recbole_sancf.options import types as t
@@ -89,18 +89,33 @@ class Recommender(GeneralRecommender):
 class EmbeddingModel(Recommender):
     """The score is the dot product of a user's and an item's embedding. A subclass writes `embeddings`."""
 
+    _kept: tuple[list[Any], tuple[Tensor, Tensor]] | None = None
+
     def embeddings(self) -> tuple[Tensor, Tensor]:
         """Those of all users (users, d) and of all items (items, d)."""
         raise NotImplementedError
 
     def predict(self, interaction: Interaction) -> Tensor:
-        users, items = self.embeddings()
+        users, items = self._tables()
         rows = nn.functional.embedding  # faster than indexing
         return (rows(interaction[self.USER_ID], users) * rows(interaction[self.ITEM_ID], items)).sum(dim=1)
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
-        users, items = self.embeddings()
+        users, items = self._tables()
         return (users[interaction[self.USER_ID]] @ items.T).flatten()
+
+    def train(self, mode: bool = True) -> Self:
+        self._kept = None
+        return super().train(mode)
+
+    def _tables(self) -> tuple[Tensor, Tensor]:
+        """An evaluation computes them once. They may take a pass over a whole graph."""
+        if self.training or torch.is_grad_enabled():
+            return self.embeddings()
+        versions = [(weights.data_ptr(), version_of(weights)) for weights in self.state_dict().values()]
+        if not self._kept or self._kept[0] != versions:
+            self._kept = versions, self.embeddings()
+        return self._kept[1]
 
 
 class FittedModel(Recommender):
@@ -113,13 +128,15 @@ class FittedModel(Recommender):
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
         self.fake_loss = nn.Parameter(torch.zeros(1))  # an optimiser needs a parameter
+        # What `fit` has worked out. A run stores it if that saves time, and hands it back here.
+        self.solution: dict[str, Tensor] = config["stored_solution"] or {}
         self.fit(dataset)
 
     def fit(self, train: Dataset) -> None:
         raise NotImplementedError
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:
-        return 0 * self.fake_loss.sum()
+        return 0 * next(self.parameters()).sum()
 
 
 class PairOptions(ModelOptions):
@@ -209,6 +226,10 @@ class PairScorer(Recommender):
         if not rest and all((ids.reshape(-1, n) == ids[:n]).all() for ids in (users, items)):
             return n
         return len(users)
+
+
+def embedding_table(rows: int, size: int) -> nn.Embedding:
+    return nn.Embedding(rows, size).apply(_initialise)
 
 
 def _initialise(module: nn.Module) -> None:

@@ -5,12 +5,15 @@ from typing import Self
 import torch
 from recbole.config import Config
 from recbole.data.dataset import Dataset
+from recbole.data.interaction import Interaction
 from recbole.model import general_recommender as stock
 from torch import Tensor
+from torch.nn.functional import embedding
 
 from recbole_sancf.memory import require_memory
 from recbole_sancf.models.base import EmbeddingModel, FittedModel
 from recbole_sancf.models.data_scaled import DataScaledOptions, scale_to_data
+from recbole_sancf.models.neighbours import EASE, FEWER_ITEMS, ItemKNN
 
 
 class Pop(FittedModel, stock.Pop):
@@ -46,14 +49,33 @@ class LightGCN(stock.LightGCN, EmbeddingModel):
         super().__init__(config, dataset)
         self.propagate = self.backend.product_with(self.norm_adj_matrix)
 
+    def outputs(self, nodes: Tensor | None = None) -> Tensor:
+        """The mean of all layers, for the given nodes or for all. The last is computed for those alone."""
+        layer = self.get_ego_embeddings()
+        total = layer.new_zeros(())
+        for remaining in reversed(range(self.n_layers)):
+            total = total + (layer if nodes is None else embedding(nodes, layer))
+            layer = self.propagate(layer, None if remaining else nodes)
+        last = layer if self.n_layers or nodes is None else embedding(nodes, layer)
+        return (total + last) / (self.n_layers + 1)
+
     def embeddings(self) -> tuple[Tensor, Tensor]:
-        layer = total = self.get_ego_embeddings()
-        for _ in range(self.n_layers):
-            layer = self.propagate(layer)
-            total = total + layer
-        return (total / (self.n_layers + 1)).split([self.n_users, self.n_items])
+        return self.outputs().split([self.n_users, self.n_items])
 
     forward = embeddings
+
+    def calculate_loss(self, interaction: Interaction) -> Tensor:
+        self.restore_user_e = self.restore_item_e = None
+        who, liked, drawn = (interaction[field] for field in (self.USER_ID, self.ITEM_ID, self.NEG_ITEM_ID))
+        nodes = torch.stack([who, liked + self.n_users, drawn + self.n_users])
+        if nodes.is_cpu:  # a card would have to wait for their number
+            distinct, places = nodes.unique(return_inverse=True)
+            users, positives, negatives = embedding(places, self.outputs(distinct))
+        else:
+            users, positives, negatives = self.outputs(nodes)
+        ranking = self.mf_loss((users * positives).sum(dim=1), (users * negatives).sum(dim=1))
+        own = self.user_embedding(who), self.item_embedding(liked), self.item_embedding(drawn)
+        return ranking + self.reg_weight * self.reg_loss(*own, require_pow=self.require_pow)
 
 
 class BPR(EmbeddingModel, stock.BPR):
@@ -71,6 +93,7 @@ class BPR(EmbeddingModel, stock.BPR):
 
 
 FIXED = {stock.Pop: Pop, stock.NGCF: NGCF, stock.LightGCN: LightGCN, stock.BPR: BPR}
+FIXED |= {stock.EASE: EASE, stock.ItemKNN: ItemKNN}
 # Of RecBole's unchanged models, those whose step keeps no state in Python.
 REPLAYABLE = {
     stock.CDAE,
@@ -88,5 +111,4 @@ _BYTES_PER_ITEM_PAIR = {stock.EASE: 32, stock.ADMMSLIM: 48}
 
 def require_room(model: type, n_items: int) -> None:
     needed = _BYTES_PER_ITEM_PAIR.get(model, 0) * n_items**2
-    advice = "keep fewer items with item_inter_num_interval, or choose another model"
-    require_memory(needed, f"{model.__name__} on {n_items - 1:,} items", advice)
+    require_memory(needed, f"{model.__name__} on {n_items - 1:,} items", FEWER_ITEMS)

@@ -1,7 +1,7 @@
 """Every fast path and every private call into torch. Models reach them through a `Backend`."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -29,17 +29,15 @@ class Backend(NamedTuple):
     hidden_states: Callable[..., Tensor]
     attention: Callable[[Tensor], Tensor]
     score: Callable[..., Tensor]
-    product_with: Callable[[Tensor], Callable[[Tensor], Tensor]]
+    product_with: Callable[[Tensor], Callable[..., Tensor]]
 
 
 REFERENCE = Backend(
     "reference",
     *(reference.dense, reference.hidden_states, reference.attention, reference.score),
-    partial(partial, torch.sparse.mm),
+    spmm.PlainProduct,
 )
-FUSED = Backend(
-    "fused", dense.dense, fused.hidden_states, fused.attention, fused.score, spmm.SymmetricProduct
-)
+FUSED = Backend("fused", dense.dense, fused.hidden_states, fused.attention, fused.score, spmm.BagProduct)
 CUDA = REFERENCE._replace(name="cuda", product_with=spmm.CsrProduct)
 
 

@@ -26,9 +26,11 @@ _ONE_OR_LIST = {"seeds", "val_interval"}  # a single value means something else 
 _COMMON_TYPES = {
     "embedding_size": t.Size,
     "n_layers": Annotated[int, t.whole(0, 1000)],
+    **dict.fromkeys(["dataset_save_path", "dataloaders_save_path"], str | None),
     "teacher": Literal["CrossNet", "CIN"],  # KD_DAGFM runs this as code
     **dict.fromkeys(["dropout_prob", "dropout", "node_dropout", "message_dropout"], t.Probability),
 }
+_COUNTS = [Annotated[int, t.whole(least, 10**7)] for least in (0, 1)]
 _NAMES_A_COUNT = re.compile(r"(^|_)(k|n|num|size|dim|dimension|epochs|layers|steps?)(_|$)")
 
 
@@ -62,13 +64,16 @@ def type_of(key: str, declarations: Iterable[type[t.Frozen]], default: Any = Non
     if type(default) not in (int, float):
         return {bool: t.Switch, str: str | None, list: list, dict: dict | None}.get(type(default), Any)
     if type(default) is int and default >= 0 and _NAMES_A_COUNT.search(key):
-        return t.Count if default and key.endswith(("size", "dim", "dimension")) else t.Whole
+        is_size = default and key.endswith(("size", "dim", "dimension", "m_step"))
+        return _COUNTS[bool(is_size)]
     return t.Number if default < 0 else t.NotNegative
 
 
 def parse(key: str, written: Any, kind: Any) -> Any:
     """The first reading of a value that its type accepts. For `a.b=1` it is the value of `a`: {"b": 1}."""
     name, failures = key.partition(".")[0], []
+    if isinstance(written, str) and "\0" in written:
+        raise RunError(f"{key} holds the character NUL, which no name or path can")
     if key.count(".") > MAX_DEPTH:
         raise RunError(f"{name} is nested more than {MAX_DEPTH} levels deep")
     is_word = key.startswith("val_interval.") and str(written)[:1].isalpha()  # as in val_interval.event=buy
@@ -116,7 +121,7 @@ def _readings(written: Any, may_be_list: bool) -> Iterator[Any]:
 def _as_names(value: Any) -> Any:
     """A list of names such as `no` or `007`, with or without its brackets."""
     if not isinstance(value, str) or value in _NOTHING:
-        return value
+        return _text(value)
     return load_written(value if value.startswith("[") else f"[{value}]")
 
 

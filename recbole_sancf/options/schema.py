@@ -35,7 +35,7 @@ class MachineOptions(t.Frozen):
     output_dir: str | None = Field(exclude=True)
     accept_terms: t.Switch = Field(exclude=True)
     nproc: Annotated[int, t.whole(1, 1024)]
-    world_size: Annotated[int, t.whole(-1)]
+    world_size: Annotated[int, t.whole(-1, 65_536)]
     group_offset: t.Whole
     ip: str
     port: Annotated[int, t.whole(1, 65535)]
@@ -100,7 +100,7 @@ class EvaluationOptions(SplitOptions):
     metrics: Annotated[list[str], Field(min_length=1)]
     topk: Annotated[list[Annotated[int, t.whole(1, 100_000)]], Field(min_length=1)]
     valid_metric: Annotated[str, t.matching(r"[A-Za-z]+(@[1-9]\d*)?", "a metric such as NDCG@10")]
-    metric_decimal_place: t.Whole
+    metric_decimal_place: t.Places
     tail_ratio: t.NotNegative | None
     eval_batch_size: t.Count
     fixed_negatives: t.Switch = False  # only the protocol recbole has a choice
@@ -129,8 +129,8 @@ class TrainingOptions(WeightFiles):
     learner: Annotated[str, t.one_of("adam", "adamw", "sparse_adam", "sgd", "adagrad", "rmsprop")]
     learning_rate: t.Positive
     clip_grad_norm: t.Clipping | None
-    loss_decimal_place: t.Whole
-    worker: t.Whole
+    loss_decimal_place: t.Places
+    worker: Annotated[int, t.whole(0, 256)]
     transform: (
         Literal["mask_itemseq", "inverse_itemseq", "crop_itemseq", "reorder_itemseq", "user_defined"] | None
     )

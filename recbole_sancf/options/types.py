@@ -41,6 +41,12 @@ def one_of(*names: str) -> WrapValidator:
     return expecting(f"one of {', '.join(names)}", lambda name: name.lower() in map(str.lower, names))
 
 
+def _within_reason(count: int) -> int:
+    if count > 10**12:
+        raise ValueError(f"at most {10**12:,}")
+    return count
+
+
 def _for_both_phases(mode: Any) -> Any:
     return mode if isinstance(mode, dict) else {"valid": mode, "test": mode}
 
@@ -56,13 +62,15 @@ _INTERVAL = rf"\s*[\[(]{_BOUND},{_BOUND}[\])]\s*"
 _Finite = Annotated[float, Field(allow_inf_nan=False)]
 
 Switch = Annotated[Any, expecting("True or False", lambda value: value in (True, False, None))]
-Whole = Annotated[int, whole(0)]
-Count = Annotated[int, whole(1)]
+Whole = Annotated[int, whole(0), AfterValidator(_within_reason)]
+Count = Annotated[int, whole(1), AfterValidator(_within_reason)]
+Places = Annotated[int, whole(0, 100)]
 Size = Annotated[int, whole(1, 4096)]
 Seed = Annotated[int, whole(0, 2**32 - 1)]
 Number = Annotated[_Finite, expecting("a number")]
 NotNegative = Annotated[_Finite, Field(ge=0), expecting("a number of at least 0")]
 Positive = Annotated[_Finite, Field(gt=0), expecting("a number above 0")]
+Exponent = Annotated[_Finite, Field(ge=0, le=4), expecting("a number from 0 to 4")]
 Probability = Annotated[float, Field(ge=0, lt=1), expecting("a number from 0 up to, but not including, 1")]
 Encoding = Annotated[str, expecting("the name of an encoding, such as cp1252", codecs.lookup)]
 Intervals = Annotated[str, matching(f"{_INTERVAL}(;{_INTERVAL})*", 'a quoted interval such as "[5,inf)"')]

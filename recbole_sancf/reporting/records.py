@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from recbole_sancf.errors import RunError
-from recbole_sancf.folder import RunFolder, read_json
+from recbole_sancf.folder import RunFolder, Scored, read_json
 from recbole_sancf.options.schema import Values
 
 
@@ -74,7 +74,7 @@ class RunRecord:
         read = partial(_scores, options=options, n_test_rows=result["counts"]["test"])
         rankings = {own: read(result, folder.per_user_file)}
         if other_ranking and other_ranking.exists():
-            rankings[other] = read(read_json(other_ranking), other_ranking.with_suffix(".csv"))
+            rankings[other] = read(read_json(other_ranking, Scored), other_ranking.with_suffix(".csv"))
         elif other_ranking:
             error = f"no {other} ranking: {self.error}"
         return replace(

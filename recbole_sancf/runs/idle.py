@@ -26,7 +26,10 @@ def idle_options(options: Options, config: Config) -> dict[str, str]:
     rules = [*_of_data(options, config), *_of_training(options, config), *protocol.idle_options(config)]
     idle = {key: reason for applies, keys, reason in rules if applies for key in keys.split()}
     model = protocol.model_class(options.model_class)
-    return idle | model.parse_options(config).idle() if issubclass(model, Recommender) else idle
+    if not issubclass(model, Recommender):
+        return idle
+    own = model.parse_options(config)
+    return {key: reason for key, reason in idle.items() if key not in dict(own)} | own.idle()
 
 
 def _of_data(options: Options, config: Config) -> Rules:

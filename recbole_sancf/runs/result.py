@@ -14,7 +14,7 @@ from recbole_sancf.bridge.config import to_config
 from recbole_sancf.data.split import Splits
 from recbole_sancf.evaluation.metrics import per_user
 from recbole_sancf.folder import FORMAT_VERSION, RunFolder
-from recbole_sancf.models.base import Recommender
+from recbole_sancf.models.base import FittedModel, Recommender
 from recbole_sancf.ops import Backend, choose_backend
 from recbole_sancf.options.parse import dotted
 from recbole_sancf.options.properties import model_defaults
@@ -47,7 +47,8 @@ def values_in_force(folder: RunFolder, model: torch.nn.Module) -> Values:
 
 
 def count_parameters(model: torch.nn.Module) -> int:
-    return sum(parameter.numel() for parameter in model.parameters())
+    fitted = model.solution.values() if isinstance(model, FittedModel) else ()
+    return sum(tensor.numel() for tensor in fitted or model.parameters())
 
 
 def _backend(trainer: ResumableTrainer) -> Backend:
@@ -74,7 +75,11 @@ def summary(trainer: ResumableTrainer, test_result: dict[str, float], test_secon
         "device": str(options.device),
         "backend": _backend(trainer).name,
         "threads": torch.get_num_threads(),
-        "seconds": {"epochs": [epoch["seconds"] for epoch in trainer.history], "test": test_seconds},
+        "seconds": {
+            "epochs": [epoch["seconds"] for epoch in trainer.history],
+            "build": trainer.state.build_seconds,
+            "test": test_seconds,
+        },
         "versions": {
             "recbole-sancf": __version__,
             "python": platform.python_version(),

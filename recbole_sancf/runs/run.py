@@ -174,9 +174,7 @@ class Run:
             return TopLists(options, self._model(options, data), data.splits.refitted(options.refit))
 
     def _model(self, options: Options, data: Data) -> GeneralRecommender:
-        state = protocol_of(options).model(data)
-        state.load(self._checkpoint, options.device)
-        return state.model
+        return protocol_of(options).stored_model(data, self._checkpoint)
 
     @contextmanager
     def _opened(self, evaluation: dict[str, Any] | None = None) -> Iterator[tuple[Options, Data]]:

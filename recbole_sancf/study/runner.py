@@ -121,7 +121,7 @@ def run_study(
         searches = plan_searches(rows, settings, folder, datasets)
     distinct = list(dict.fromkeys(searches.values()))
     n_jobs = max(n_runs, int(sum(min(search.budget, 10**6) for search in distinct)))
-    remaining = n_runs + (len(old) + len(records)) * settings.both_rankings
+    remaining = n_runs + (len(old) + len(records)) * bool(settings.both_rankings)
     remaining += sum(search.remaining() for search in distinct)
 
     with executor_for(settings, machine, n_jobs, remaining) as executor:

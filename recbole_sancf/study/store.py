@@ -10,10 +10,28 @@ from typing import Any
 
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import take_lock, write_text
-from recbole_sancf.folder import FORMAT_VERSION, RunFolder, check_format, read_json
+from recbole_sancf.folder import FORMAT_VERSION, RunFolder, Shape, check_format, read_json
 from recbole_sancf.reporting.records import RunRecord
 from recbole_sancf.study.cache_key import short_hash
 from recbole_sancf.study.request import Settings
+
+
+class _Run(Shape, extra="forbid"):
+    series: str
+    varied: dict
+    dataset: str
+    seed: int
+    folder: str | None
+    error: str | None
+    trials: int | None
+    tuned: dict
+
+
+class _Index(Shape):
+    own: list[str]
+    figures: list[str]
+    settings: dict
+    runs: list[_Run]
 
 
 class StudyFolder:
@@ -78,11 +96,8 @@ class StudyFolder:
     def _index(self) -> dict[str, Any]:
         empty = {"format_version": FORMAT_VERSION, "own": [], "figures": [], "settings": {}, "runs": []}
         index = read_json(self.index_file) if self.index_file.exists() else empty
-        if isinstance(index, dict):
-            check_format(self.index_file, index.get("format_version", FORMAT_VERSION))
-        if not isinstance(index, dict) or index.keys() != empty.keys():
-            raise RunError(f"{self.index_file} is damaged, or is not the index of a study")
-        return index
+        check_format(self.index_file, index.get("format_version", FORMAT_VERSION))
+        return _Index.require(index, self.index_file)
 
     def _update(self, **changes: Any) -> None:
         write_text(self.index_file, json.dumps(self._index() | changes, indent=1))

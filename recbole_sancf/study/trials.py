@@ -12,6 +12,7 @@ import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.storages.journal._file import BaseJournalFileLock
 
+from recbole_sancf.errors import RunError
 from recbole_sancf.reporting.records import rounded
 from recbole_sancf.study.spec import RunSpec
 
@@ -62,7 +63,10 @@ def open_journal(path: Path) -> JournalStorage:
     lock = _MendingLock(path)
     lock.acquire()  # before the first read
     lock.release()
-    return JournalStorage(JournalFileBackend(str(path), lock))
+    try:
+        return JournalStorage(JournalFileBackend(str(path), lock))
+    except (ValueError, LookupError, TypeError) as error:
+        raise RunError(f"{path} is damaged: restore it, or remove its folder to search anew") from error
 
 
 class _MendingLock(BaseJournalFileLock):

@@ -16,6 +16,7 @@ from torch import Tensor
 from recbole_sancf.bridge.own import is_users_own
 from recbole_sancf.errors import RunError
 from recbole_sancf.models.base import Batch, PairScorer
+from recbole_sancf.models.softmax_mf import SoftmaxMF
 from recbole_sancf.pairs import pair_matrix
 
 Ids = Any  # an array on the host, and a tensor on a card
@@ -32,7 +33,8 @@ def trains_on_pairs(config: Config) -> bool:
 
 def require_negatives(config: Config) -> None:
     """Only its author knows whether a user's own model needs them."""
-    is_known = not is_users_own(config.model_class) or issubclass(config.model_class, PairScorer)
+    model = config.model_class
+    is_known = not (is_users_own(model) or issubclass(model, SoftmaxMF)) or issubclass(model, PairScorer)
     needs_them = is_known and config["MODEL_TYPE"] == ModelType.GENERAL and trains_on_pairs(config)
     if needs_them and config["train_neg_sample_args"]["distribution"] == "none":
         raise RunError(f"{config['model']} trains on negatives, so train_neg_sample_args cannot be None")
@@ -44,7 +46,7 @@ def refuse_stalling(config: Config, parts: Iterable[Dataset]) -> None:
     for phase, part in zip(("train", "valid", "test"), parts, strict=True):
         rows = pair_matrix(part).sum(axis=1)
         owned, args = owned + rows, config[f"{phase}_neg_sample_args"]
-        if args["distribution"] == "none" or config["repeatable"]:
+        if not isinstance(args["sample_num"], int) or config["repeatable"]:
             continue
         redraws = rows * args["sample_num"] * (owned / np.maximum(1, part.item_num - 1 - owned))
         if redraws.max() > _MOST_STOCK_DRAWS:

@@ -11,9 +11,12 @@ from recbole.model.abstract_recommender import AbstractRecommender
 from torch import Tensor
 
 from recbole_sancf.errors import RunError
+from recbole_sancf.models.base import FittedModel
 from recbole_sancf.ops import version_of
 
 State = dict[str, Any]
+_MOST_SOLUTION_BYTES = 10**9
+_SECONDS_WORTH_SAVING = 2.0
 _PLAIN = (bool, int, float, type(None))
 
 
@@ -23,8 +26,8 @@ class ModelState:
     Matrices that are as the constructor made them are left out, since it makes them again.
     """
 
-    def __init__(self, model: AbstractRecommender) -> None:
-        self.model = model
+    def __init__(self, model: AbstractRecommender, build_seconds: float = 0.0) -> None:
+        self.model, self.build_seconds = model, build_seconds
         self.as_built = {name: (value, version_of(value)) for name, value in vars(model).items()}
 
     def for_training(self) -> State:
@@ -32,6 +35,13 @@ class ModelState:
 
     def for_scoring(self) -> State:
         return self._capture(self.model.other_parameter())
+
+    def solution(self) -> State:
+        """Of a fitted model, unless it is too large to store, or quick to work out again."""
+        solution = self.model.solution if isinstance(self.model, FittedModel) else {}
+        is_small = sum(tensor.nbytes for tensor in solution.values()) <= _MOST_SOLUTION_BYTES
+        is_wanted = is_small and self.build_seconds >= _SECONDS_WORTH_SAVING
+        return {name: tensor.cpu() for name, tensor in solution.items() if is_wanted}
 
     def _capture(self, attributes: dict[str, Any]) -> State:
         plain, arrays = {}, {}

@@ -134,6 +134,7 @@ class ResumableTrainer(Trainer):
             "model": self.config["model"],
             "epoch": self.best_epoch or len(self.history),
             **(self.best or self.state.for_scoring()),
+            "solution": self.state.solution(),
             **self.splits.ids(),
             "progress": {name: getattr(self, name) for name in _PROGRESS},
             "random": self.random.capture(),

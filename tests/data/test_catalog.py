@@ -48,7 +48,9 @@ def test_a_dataset_of_the_paper_takes_what_the_user_has(dataset, name, contents)
     assert files() == before
 
 
-@pytest.mark.parametrize("dataset", [path.stem for path in (PROPERTIES / "dataset").iterdir()])
+@pytest.mark.parametrize(
+    "dataset", [path.stem for path in (PROPERTIES / "dataset").iterdir() if "lightgcn" not in path.stem]
+)
 def test_the_log_sets_the_data_beside_table_1(train, dataset, capsys):
     put(f"{dataset}/{dataset}.inter", HOSTED)
     train("Pop", dataset=dataset, data_path="dataset")
@@ -116,7 +118,7 @@ def test_a_failed_download_leaves_nothing_and_says_what_to_do(serve, answer, cau
 
 
 def test_a_cut_gzip_is_not_kept(serve):
-    with pytest.raises(RunError, match=r"cannot download .*ended before"):
+    with pytest.raises(RunError, match=r"cannot download .*Truncated"):
         counts("amazon-video-games", download_url=serve(AMAZON_GZ[:-9]))
     assert files() == []
 

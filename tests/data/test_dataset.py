@@ -187,6 +187,6 @@ def test_filters_and_splits_equal_recboles_row_for_row(pairs, users, items, spli
         return split_rows(parts), Splits(*parts).ids()
 
     assert outcome(
-        lambda: CorrectedDataset(checked, find_source(checked, None, folder, Publisher()), keeps_all=True)
+        lambda: CorrectedDataset(checked, find_source(checked, {}, folder, Publisher()), keeps_all=True)
     ) == outcome(lambda: Dataset(to_config(checked)))
     shutil.rmtree(folder)

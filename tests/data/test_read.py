@@ -180,7 +180,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(contents, message, o
         (gzip.compress(CLEAN.encode())[:-20], "cannot read"),
         (FRAME.to_parquet()[:-20], "cannot read"),
         (zipped({"orders.csv": CLEAN})[:-30], "is damaged"),
-        (zipped({"xl/workbook.xml": "", "xl/styles.xml": ""}), "save it as CSV"),
+        (zipped({"xl/workbook.xml": "", "xl/styles.xml": ""}), "damaged workbook"),
         ("user_id,timestamp\nana,1\n", "no column 'item_id'"),
         ('user,item,time,note\na,x,1,"big\na,y,2,b\na,z,3,small"\n', "line 2: an unclosed quote"),
         ('user,item,time,note\na,x,1,"big\na,y,2,good, cheap\na,z,3,b\n', "line 2: an unclosed quote"),

@@ -133,7 +133,7 @@ def test_later_wins_key_by_key():
         ("--topk=[0]", ["topk", "from 1", "not 0"]),
         ("--topk=[5", ["topk", "list", "[5"]),
         ("--eval_args.mode=uni", ["eval_args.mode", "uni100"]),
-        ("--train_neg_sample_args.sample_num=0", ["sample_num", "at least 1"]),
+        ("--train_neg_sample_args.sample_num=0", ["sample_num", "from 1 to"]),
         ("--train_neg_sample_args=None", ["train_neg_sample_args"]),
         ("--clip_grad_norm.max=1", ["'clip_grad_norm.max_norm'"]),
         ("--lr=0.1", ["'lr'", "'learning_rate'"]),
@@ -178,7 +178,8 @@ def test_a_mistake_in_a_file_names_the_file():
         config_for({}, ["a.yaml"])
 
 
-def test_no_value_is_run_as_code():
+def test_no_value_is_run_as_code(monkeypatch):
+    monkeypatch.setattr("recbole_sancf.runs.configure.find_spec", bool)
     code = "open('ran', 'w').close()"
     Path("a.yaml").write_text("wandb_project: !!python/object/apply:os.mkdir [ran]")
     assert (
