@@ -15,7 +15,8 @@ from tests.helpers import config_for
 LOSSES = ["BPR", "log", "squared", "hinge", "softmax", "rank_hinge"]
 
 
-NAMES = [model.__name__ for model in MODELS]
+NAMES = [model.__name__ for model in MODELS if issubclass(model, recbole_sancf.PairScorer)]
+BASELINES = [model.__name__ for model in MODELS if model.__name__ not in NAMES]
 
 
 # With more freedom than the preset gives, the layers' own weights show in a score.

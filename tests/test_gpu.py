@@ -16,7 +16,7 @@ from recbole_sancf.models.gmf import GMF
 from recbole_sancf.models.recbole_fixes import REPLAYABLE
 from recbole_sancf.training.step import StepTrainer
 from tests.helpers import FILES, FOR_SMALL_DATA, interrupt
-from tests.model_helpers import LOSSES, NAMES, build, every_model, pairs
+from tests.model_helpers import BASELINES, LOSSES, NAMES, build, every_model, pairs
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")]
 LEARNS = {"epochs": 25, "learning_rate": 0.01, "embedding_size": 16, "backend": "cuda"}
@@ -52,7 +52,16 @@ def test_values_and_every_gradient_equal_the_cpus_reference(name, own, n_layers,
 @pytest.mark.parametrize(
     ("model", "options"),
     [
-        *((name, {}) for name in [*NAMES, "BPR", "LightGCN", *sorted(kind.__name__ for kind in REPLAYABLE)]),
+        *(
+            (name, {})
+            for name in [
+                *NAMES,
+                "BPR",
+                "LightGCN",
+                "SoftmaxMF",
+                *sorted(kind.__name__ for kind in REPLAYABLE),
+            ]
+        ),
         *(("GMF", {"loss_type": loss}) for loss in LOSSES),
         ("BPR", {"preset": "tuned"}),
         ("SANCF", {"preset": "tuned"}),
@@ -146,6 +155,15 @@ def test_a_whole_run_learns_and_loads_on_the_cpu(train, options):
         run.recommend()["score"].to_numpy(), abs=1e-3
     )
     assert run.audit().passed
+
+
+@pytest.mark.parametrize("name", [*BASELINES, "EASE", "ItemKNN"])
+def test_a_baseline_learns_and_loads_on_the_cpu(train, name):
+    small = {"GFCF": {"rank": 8}, "IALS": {"embedding_size": 8}}.get(name, {})
+    run = train(name, epochs=20, backend="cuda", **small)
+    assert run.test_result["hit@10"] > 0.8
+    on_cpu = recbole_sancf.load(run.path, use_gpu=False).evaluate()["test_result"]
+    assert on_cpu == pytest.approx(run.test_result, abs=0.02)
 
 
 def test_stock_recbole_runs_the_kernels(tastes):

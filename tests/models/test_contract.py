@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 
 import recbole_sancf
 from recbole_sancf.options.properties import PROPERTIES, RECBOLE_PROPERTIES, model_defaults
-from tests.model_helpers import LOSSES, NAMES, build, every_model, pairs, taken_by
+from tests.model_helpers import BASELINES, LOSSES, NAMES, build, every_model, pairs, taken_by
 from tests.models.formulas import FORMULAS
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -171,7 +171,7 @@ def test_parameter_counts_are_those_of_table_3(name, options, millions):
     assert round(sum(parameter.numel() for parameter in model.parameters()) / 1e6, 2) == millions
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, *BASELINES])
 def test_a_model_has_its_own_name_property_file_and_documentation(name):
     assert name.lower() not in [path.stem.lower() for path in (RECBOLE_PROPERTIES / "model").iterdir()]
     assert (PROPERTIES / "model" / f"{name}.yaml").exists()

@@ -1,0 +1,217 @@
+"""Whatever a user can cause ends in one line, and whatever they write is read right or refused.
+
+FUZZ_EXAMPLES=100000 runs the two properties at the end for longer, and on new inputs.
+"""
+
+import io
+import json
+import os
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import recbole_sancf
+from recbole_sancf import RunError
+from recbole_sancf.cli import run_command
+from recbole_sancf.models.gmf import GMF
+from recbole_sancf.options.parse import read_config_file
+from recbole_sancf.runs.configure import configure
+from tests.data.test_forms import PACKERS, ROWS, pairs_of, tarred, zipped
+from tests.helpers import flags, trainer_for, write_dataset
+
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 0))
+FUZZ = settings(max_examples=EXAMPLES or 150, derandomize=not EXAMPLES)
+LABELED = "--protocol=recbole --eval_args.mode=labeled"
+
+
+@pytest.mark.parametrize(
+    ("words", "line"),
+    [
+        ("--log_wandb=True", "log_wandb needs a package that is not installed: pip install wandb"),
+        ("--model=NCL", "NCL needs a package that is not installed: pip install faiss-cpu"),
+        ("--model=ConvNCF --embedding_size=7", "cannot run ConvNCF on tastes with embedding_size=7: change"),
+        (LABELED, "mode 'labeled' ranks nothing"),
+        (f"{LABELED} --metrics=AUC --valid_metric=AUC --threshold.rating=3", "'labeled' needs its labels"),
+        (f"--train_neg_sample_args.sample_num={10**12}", "sample_num must be a whole number from 1 to"),
+        (f"--train_batch_size={10**30}", "train_batch_size must be at most"),
+        ("--protocol=recbole --dataset_save_path=[1] --world_size=99999", "world_size must be"),
+        (f"--{'a.' * 99}b=1", "unknown option"),
+        (f"--eval_args.{'a.' * 99}b=1", "levels deep"),
+    ],
+)
+def test_a_mistake_gets_one_line(tastes, capsys, monkeypatch, words, line):
+    for package in ("wandb", "faiss"):
+        monkeypatch.setitem(sys.modules, package, None)
+    assert run_command("train", [*flags(tastes), "--epochs=1", *words.split()]) == 1
+    [printed] = capsys.readouterr().err.splitlines()
+    assert line in printed
+
+
+class Faulty(GMF):
+    def score(self, user, item):
+        return user @ item
+
+
+def test_a_fault_of_the_users_own_model_keeps_its_traceback(train):
+    with pytest.raises(RuntimeError, match="cannot be multiplied"):
+        train(Faulty)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(25)),
+        "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(2000)),
+        "a: &a [*a]",
+        "a: " + "[" * 5000,
+        "a: " + "x" * 10**6,
+        "a: {<<: text}",
+    ],
+    ids=["wide", "deep", "endless", "brackets", "long", "merge"],
+)
+def test_yaml_beyond_the_limits_is_refused(text):
+    Path("a.yaml").write_text(text)
+    with pytest.raises(RunError, match=r"a\.yaml: (it exceeds|an alias lies|<< on line 1)"):
+        read_config_file("a.yaml")
+
+
+def test_yaml_merges_as_everywhere():
+    Path("a.yaml").write_text("a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {x: 3, <<: [*a, *b]}")
+    assert read_config_file("a.yaml")["c"] == {"x": "3", "y": "1", "z": "2"}
+
+
+@pytest.mark.parametrize("name", ["config.yaml", "result.json", "checkpoint.pth", "data.pth", "per_user.csv"])
+def test_a_damaged_file_of_a_run_is_named(train, capsys, quick_studies, name):
+    whole = (run := train("Pop")).path.joinpath(name).read_bytes()
+    for damaged in (b"", b"[1]", json.dumps({"format_version": 1}).encode(), whole[: len(whole) // 3]):
+        shutil.copytree(run.path, "run", dirs_exist_ok=True)
+        Path("run", name).write_bytes(damaged)
+        assert run_command("evaluate" if name.endswith(".pth") else "compare", ["run"]) == 1
+        [printed] = capsys.readouterr().err.splitlines()
+        assert name in printed
+
+
+@pytest.fixture
+def crawled(tmp_path):
+    rows = [("crawler", item, item) for item in range(1, 3000)] + [("u", item, item) for item in range(5)]
+    return write_dataset(tmp_path, "crawled", rows) | {"model": "BPR"}
+
+
+@pytest.mark.parametrize("distribution", ["uniform", "popularity"])
+def test_a_crawler_gets_the_few_negatives_that_are_left(crawled, distribution):
+    trainer = trainer_for(crawled | {"train_neg_sample_args.distribution": distribution})
+    train, batches = trainer.splits.train, list(trainer.loaders.train)
+    users, drawn = (np.concatenate([batch[key] for batch in batches]) for key in ("user_id", "neg_item_id"))
+    items = set(train.id2token("item_id", drawn[users == train.token2id("user_id", "crawler")]))
+    assert items == ({"0", "2998", "2999"} if distribution == "uniform" else {"0"})
+
+
+def test_a_crawler_that_would_stall_recboles_sampler_is_named(crawled):
+    with pytest.raises(RunError, match="user 'crawler' has nearly every item"):
+        trainer_for(crawled | {"protocol": "recbole", "eval_args.mode": "uni5000"})
+
+
+def test_a_windows_console_prints_any_name_and_files_stay_utf8(monkeypatch, quick_studies):
+    monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    ROWS.assign(user_id="用" + ROWS["user_id"]).to_csv("数据.csv", index=False)
+    words = ["--models={'δ': Pop, 'ε': EASE}", "--datasets=数据.csv", "--seeds=1", "--output_dir=study"]
+    assert run_command("compare", words) == 0
+    console.flush()
+    assert all(text in console.buffer.getvalue() for text in (rb"source    \u6570\u636e.csv", rb"\u03b4 "))
+    for file in ["table.md", "table.tex", "study.log", "results.csv", "report.html"]:
+        assert "数据" in Path("study", file).read_text("utf-8")
+
+
+IDS = st.text(st.sampled_from("ab07 ,;\"'\\é-|"), min_size=1, max_size=5).map(lambda text: f"x{text}y")
+FORMS = {
+    "csv": lambda rows: rows.to_csv(index=False).encode(),
+    "spreadsheet": lambda rows: rows.to_csv(index=False, sep=";", lineterminator="\r\n").encode("utf-8-sig"),
+    "quoted": lambda rows: rows.to_csv(index=False, sep="\t", quoting=1).encode(),
+    "json": lambda rows: rows.to_json(orient="records", lines=True).encode(),
+    "parquet": lambda rows: rows.to_parquet(),
+    "xlsx": lambda rows: rows.to_excel(file := io.BytesIO(), index=False) or file.getvalue(),
+}
+WRAPPERS = PACKERS | {"zip": lambda data: zipped({"r": data}), "tar": lambda data: tarred({"r": data})}
+
+
+@FUZZ
+@given(
+    st.lists(st.tuples(IDS, IDS), max_size=8),
+    st.sampled_from(list(FORMS)),
+    st.sampled_from(list(WRAPPERS)),
+    st.lists(st.tuples(st.floats(0, 1), st.integers(0, 9), st.binary(max_size=4)), max_size=3),
+    st.booleans(),
+)
+def test_a_file_gives_its_rows_and_a_mangled_one_rows_or_an_error(pairs, form, wrapper, edits, is_outside):
+    pairs = [("u", "a"), ("u", "b"), ("u", "c"), *pairs]
+    rows = pd.DataFrame(pairs, columns=["user_id", "item_id"]).assign(timestamp=range(len(pairs)))
+
+    def mangled(data):
+        for place, length, new in edits:
+            data = data[: (at := int(place * len(data)))] + new + data[at + length :]
+        return data
+
+    data, wrap = FORMS[form](rows), WRAPPERS[wrapper]
+    Path("whole.dat").write_bytes(wrap(data))
+    assert pairs_of("whole.dat") == set(pairs)
+    Path("mangled.dat").write_bytes(mangled(wrap(data)) if is_outside else wrap(mangled(data)))
+    with suppress(RunError):
+        found = pairs_of("mangled.dat")
+        assert found == set(pairs) or not (is_outside and wrapper in ("gzip", "bz2", "xz", "zip"))
+
+
+KEYS = sorted(set(configure({}).values()) - {"dataset"})
+KEYS += ["eval_args.mode.test", "eval_args.split.RS", "val_interval.a", "threshold.a", "load_col.inter"]
+WORDS = [
+    "no",
+    "None",
+    "1e400",
+    "-1",
+    "uni3",
+    "full",
+    "7",
+    "nan",
+    "inter",
+    "RS",
+    "mode",
+    "<<",
+    "&a",
+    "*a",
+    "a",
+]
+TEXTS = st.lists(st.sampled_from([*WORDS, *"[]{},:'\" \n\\.!#(0"]), max_size=8).map("".join)
+VALUES = st.recursive(
+    TEXTS | st.none() | st.booleans() | st.integers() | st.floats(),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from([*WORDS, 1]), inner, max_size=2)
+    ),
+    max_leaves=4,
+)
+
+
+@FUZZ
+@given(
+    st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=2),
+    st.sampled_from(["paper", "recbole"]),
+    st.booleans(),
+)
+def test_any_options_are_refused_or_stored_as_they_were_understood(written, protocol, is_file):
+    Path("a.yaml").write_text("".join(f"{key}: {value}\n" for key, value in written.items()), "utf-8")
+    with suppress(RunError):
+        options = configure({"protocol": protocol} | ({} if is_file else written), ["a.yaml"] * is_file)
+        stored = options.values()
+        assert repr(configure({}, stored=stored).values()) == repr(stored)
+
+
+def test_the_package_needs_nothing_that_windows_lacks():
+    source = "".join(path.read_text("utf-8") for path in Path(recbole_sancf.__file__).parent.rglob("*.py"))
+    assert not [
+        word for word in ("import resource", "import fcntl", "os.fork", "symlink_to") if word in source
+    ]
