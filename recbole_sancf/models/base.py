@@ -102,7 +102,7 @@ class EmbeddingModel(Recommender):
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
         users, items = self._tables()
-        return (users[interaction[self.USER_ID]] @ items.T).flatten()
+        return self.backend.products(users[interaction[self.USER_ID]], items).flatten()
 
     def train(self, mode: bool = True) -> Self:
         self._kept = None

@@ -45,4 +45,4 @@ class SoftmaxMF(EmbeddingModel):
             [len(liked), len(drawn)]
         )
         # -log(e^positive / (e^positive + sum of e^negative))
-        return softplus((users @ negatives.T).logsumexp(dim=1) - (users * positives).sum(dim=1)).mean()
+        return softplus(self.backend.log_normaliser(users, negatives) - (users * positives).sum(dim=1)).mean()

@@ -9,7 +9,7 @@ from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from recbole.utils import InputType
 from torch import Tensor
-from torch.nn.functional import cross_entropy, embedding, logsigmoid, normalize
+from torch.nn.functional import embedding, logsigmoid, normalize
 
 from recbole_sancf.models.base import EmbeddingModel, embedding_table
 from recbole_sancf.options import types as t
@@ -73,5 +73,5 @@ class XSimGCL(EmbeddingModel):
 
     def _info_nce(self, first: Tensor, second: Tensor) -> Tensor:
         """Each node must find its own second view among those of the batch."""
-        similarities = (normalize(first) / self.options.temperature) @ normalize(second).T
-        return cross_entropy(similarities, torch.arange(len(first), device=first.device))
+        first, second = normalize(first) / self.options.temperature, normalize(second)
+        return (self.backend.log_normaliser(first, second) - (first * second).sum(dim=1)).mean()

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from recbole_sancf.errors import RunError
-from recbole_sancf.ops import dense, spmm
+from recbole_sancf.ops import dense, softmax, spmm
 from recbole_sancf.ops.card import give_up
 from recbole_sancf.ops.sancf import fused, reference
 
@@ -22,7 +23,7 @@ TENSOR_BUILDERS = {
 
 
 class Backend(NamedTuple):
-    """The functions of `sancf.reference`, and the product with a graph's adjacency matrix."""
+    """The functions of `sancf.reference`, and those that the baselines need."""
 
     name: str
     dense: Callable[..., Tensor]
@@ -30,14 +31,20 @@ class Backend(NamedTuple):
     attention: Callable[[Tensor], Tensor]
     score: Callable[..., Tensor]
     product_with: Callable[[Tensor], Callable[..., Tensor]]
+    log_normaliser: Callable[[Tensor, Tensor], Tensor]
+    products: Callable[[Tensor, Tensor], Tensor]  # of all rows of one with all of the other
 
 
 REFERENCE = Backend(
     "reference",
     *(reference.dense, reference.hidden_states, reference.attention, reference.score),
-    spmm.PlainProduct,
+    *(spmm.PlainProduct, softmax.plain, functional.linear),
 )
-FUSED = Backend("fused", dense.dense, fused.hidden_states, fused.attention, fused.score, spmm.BagProduct)
+FUSED = Backend(
+    "fused",
+    *(dense.dense, fused.hidden_states, fused.attention, fused.score),
+    *(spmm.BagProduct, softmax.chunked, dense.products),
+)
 CUDA = REFERENCE._replace(name="cuda", product_with=spmm.CsrProduct)
 
 

@@ -1,5 +1,7 @@
 """Dense products. On an x86 CPU they go through oneDNN, which fuses the bias and the ReLU."""
 
+import ctypes
+import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,6 +13,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # as malloc.h numbers them
 # For each parameter, its form in oneDNN's layout, or the weight that is derived from it.
 _weight_cache: ContextVar[dict[Tensor, Tensor] | None] = ContextVar("weight_cache", default=None)
 
@@ -37,12 +40,12 @@ def has_private_ops() -> bool:
     return True
 
 
+@cache
 def keep_freed_memory() -> None:
-    """Raises glibc's trim threshold, which is twice the largest block that has been freed.
-
-    Otherwise the hidden states go back to the system after each step, and the next step faults them in again.
-    """
-    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
+    """Otherwise glibc gives large tensors back to the system after each step, and the next faults them in."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting, size in ((_MMAP_THRESHOLD, 2**25), (_TRIM_THRESHOLD, 2**29)):
+            ctypes.CDLL(None).mallopt(setting, size)
 
 
 @contextmanager
@@ -84,6 +87,11 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, relu: bool 
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "relu" if relu else "none", [], "")
     y = functional.linear(x, weight, bias)
     return y.relu_() if relu else y
+
+
+def products(a: Tensor, b: Tensor) -> Tensor:
+    """`a @ b.T`"""
+    return functional.linear(a, b) if torch.is_grad_enabled() or len(a) < 8 else linear(a, b)
 
 
 def dense(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
