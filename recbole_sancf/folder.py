@@ -92,6 +92,7 @@ class RunFolder:
         self.stock_checkpoint_file = self.path / "recbole.pth"
         self.result_file = self.path / "result.json"
         self.per_user_file = self.path / "per_user.csv"
+        self.per_pair_file = self.path / "per_pair.parquet"
         self.tensorboard_dir = self.path / "tensorboard"
         self.atomic_dir = self.path / "atomic"
         self.before_refit_dir = self.path / "before-refit"

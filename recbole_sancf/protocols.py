@@ -4,6 +4,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
@@ -15,7 +16,7 @@ from recbole.config import Config
 from recbole.data import create_dataset, data_preparation
 from recbole.data.dataset import Dataset
 from recbole.data.transform import construct_transform
-from recbole.evaluator import DataStruct
+from recbole.evaluator import DataStruct, metric_information
 from recbole.trainer import Trainer
 from recbole.utils import EvaluatorType, InputType, ModelType, get_flops, init_seed
 from scipy.sparse import csr_array
@@ -27,7 +28,7 @@ from recbole_sancf.data.atomic import stock_dataset
 from recbole_sancf.data.catalog import Source, find_source
 from recbole_sancf.data.columns import NEGATIVES
 from recbole_sancf.data.dataset import CorrectedDataset
-from recbole_sancf.data.frames import Frames
+from recbole_sancf.data.frames import Frames, id_types
 from recbole_sancf.data.presplit import PresplitDataset
 from recbole_sancf.data.publishers import Publisher
 from recbole_sancf.data.snapshot import READER, Data, Snapshot, StoredDataset
@@ -123,7 +124,8 @@ class Protocol(ABC):
             source = find_source(self.options, frames or {}, scratch, publisher)
             stamps = {str(file.absolute()): _stamp(file) for file in source.files}
             with explaining_errors(source.name):
-                return self._data(source.name, stamps, *self._read(source, scratch, reader))
+                data = self._data(source.name, stamps, *self._read(source, scratch, reader))
+        return replace(data, id_types=id_types(self.options, frames or {}))
 
     def restore(self, snapshot: Snapshot, kept_in: Path) -> Data:
         """A run's own copy of its data."""
@@ -249,8 +251,10 @@ class Corrected(Protocol):
 
     def check(self, config: Config) -> None:
         model, modes = config["model"], self.options.eval_args["mode"].values()
+        needs = {need for name in config["metrics"] for need in metric_information[name.lower()]}
         for applies, reason in [
             (config["eval_type"] != EvaluatorType.RANKING, "value metrics rank nothing"),
+            (needs & {"rec.score", "data.label"}, "a metric asks for all scores or for labels"),
             ("labeled" in modes, "mode 'labeled' ranks nothing"),
             (config["repeatable"], "repeatable=True ranks items that a user already has"),
         ]:

@@ -92,7 +92,8 @@ def quick_studies(monkeypatch):
     """One worker, in this process, and no figures. Those take most of a small study's time."""
     monkeypatch.setattr("recbole_sancf.study.executor.new_process", lambda threads: _ThisProcess())
     monkeypatch.setattr("recbole_sancf.study.executor.core_count", lambda: 1)
-    monkeypatch.setattr("recbole_sancf.reporting.html._figures", lambda comparison: [])
+    monkeypatch.setattr("recbole_sancf.reporting.html._figures", lambda *_: [])
+    monkeypatch.setattr("recbole_sancf.reporting.figures.slice_data", lambda *_: {})
 
 
 @pytest.fixture

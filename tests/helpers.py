@@ -119,6 +119,7 @@ def zipped(files):
 def numbers(path):
     result = json.loads(Path(path, "result.json").read_text())
     epochs = len(result.pop("seconds")["epochs"])
+    del result["peak_bytes"]
     weights = {
         key: value.tolist() for key, value in torch.load(f"{path}/checkpoint.pth")["state_dict"].items()
     }

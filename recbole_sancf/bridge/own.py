@@ -21,7 +21,7 @@ def is_users_own(cls: type) -> bool:
     return cls.__module__.partition(".")[0] not in ("recbole", "recbole_sancf", "torch", "builtins")
 
 
-def imported(name: Any) -> Any:
+def imported(name: Any, base: type = AbstractRecommender) -> Any:
     """The class, for FILE.py:Class, and else the name itself. This runs the file."""
     if not isinstance(name, str) or MARKER not in name:
         return name
@@ -34,8 +34,10 @@ def imported(name: Any) -> Any:
     if Path(module.__file__ or "").resolve() != file:
         raise RunError(f"{file.name} has the name of another Python module: rename it")
     model = getattr(module, attribute, None)
-    if not isinstance(model, type) or not issubclass(model, AbstractRecommender):
-        raise RunError(f"{file} has no RecBole model {attribute!r}")
+    if not isinstance(model, type) or not issubclass(model, base):
+        raise RunError(
+            f"{file} has no RecBole {'model' if base is AbstractRecommender else 'metric'} {attribute!r}"
+        )
     return model
 
 

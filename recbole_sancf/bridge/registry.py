@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from recbole.config import Config
-from recbole.evaluator import register as metric_tables
 from recbole.model import general_recommender
 from recbole.trainer import Trainer
 from recbole.utils import get_model
@@ -17,6 +16,7 @@ from torch import Tensor
 
 from recbole_sancf.bridge.config import overlaid
 from recbole_sancf.bridge.own import MARKER, is_users_own
+from recbole_sancf.bridge.own_metrics import register_metric
 from recbole_sancf.errors import RunError, unknown
 from recbole_sancf.nn.stack import LayerStack
 from recbole_sancf.nn.tower import Dense
@@ -33,10 +33,7 @@ def register(base: type, models: Iterable[type], metrics: Iterable[Any]) -> None
         sys.modules[module] = sys.modules[model.__module__]
         setattr(general_recommender, model.__name__, model)
     for metric in metrics:
-        name = metric.__name__.lower()
-        metric_tables.metrics_dict[name] = metric
-        metric_tables.metric_types[name] = metric.metric_type
-        metric_tables.metric_information[name] = metric.metric_need
+        register_metric(metric)
     # `run_recbole` logs the multiplications per pair, and its counter knows only torch's own modules.
     flop_counters.update({LayerStack: _count_flops, Dense: flop_counters[torch.nn.Linear]})
     _connect_trainers_to(base)

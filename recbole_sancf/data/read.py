@@ -135,9 +135,15 @@ def _parts_table(folder: ParquetFolder, hints: Hints) -> Table:
     return Table(folder.name, hints.renamed(folder.name, keys), read, lambda row: f"row {row + 1}")
 
 
-def _frame_table(frame: pd.DataFrame, hints: Hints) -> Table:
+def frame_columns(frame: pd.DataFrame) -> tuple[list[str], list[pd.Series | pd.Index]]:
+    """With their headings. Named levels of the index come last."""
     levels = [name for name in frame.index.names if name is not None and name not in frame]
     series = [*(column for _, column in frame.items()), *map(frame.index.get_level_values, levels)]
+    return list(map(str, [*frame, *levels])), series
+
+
+def _frame_table(frame: pd.DataFrame, hints: Hints) -> Table:
+    headings, series = frame_columns(frame)
 
     def cells(column: pd.Series | pd.Index) -> pa.ChunkedArray:
         if isinstance(column.dtype, pd.CategoricalDtype):
@@ -148,7 +154,7 @@ def _frame_table(frame: pd.DataFrame, hints: Hints) -> Table:
             column = column.map(as_text, na_action="ignore").astype("string")
         return pa.chunked_array(pa.array(column, from_pandas=True))
 
-    headings = [*hints.renamed(FRAME_NAME, list(map(str, frame))), *map(str, levels)]
+    headings[: frame.shape[1]] = hints.renamed(FRAME_NAME, headings[: frame.shape[1]])
     return Table(
         FRAME_NAME, headings, lambda at: [cells(series[n]) for n in at], lambda n: f"index {frame.index[n]}"
     )

@@ -1,7 +1,7 @@
 """A run's prepared data, and its own copy of that as tensors and plain values."""
 
+import dataclasses
 import hashlib
-from dataclasses import dataclass
 from logging import getLogger
 from typing import Any
 
@@ -20,7 +20,7 @@ READER = 2  # the first kept dislikes, and tested users without a training row
 Snapshot = dict[str, Any]
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Data:
     name: str
     stamps: dict[str, list[int]]  # the size and times of each file that was read
@@ -28,6 +28,7 @@ class Data:
     splits: Splits
     config: Config  # that leads RecBole to the data
     loaders: tuple[Any, ...] = ()  # RecBole's own, for the protocol that uses them
+    id_types: dict[str, str] = dataclasses.field(default_factory=dict)  # where they are no text
 
     def digest(self) -> str:
         """The fingerprint, widened to every field that was read."""
@@ -44,7 +45,7 @@ class Data:
     def snapshot(self) -> Snapshot:
         """The contents of `data.pth`."""
         about = {"name": self.name, "reader": READER, "stamps": self.stamps, "fingerprint": self.digest()}
-        return about | {"packed": _pack(self.splits)}
+        return about | {"id_types": self.id_types, "packed": _pack(self.splits)}
 
 
 def _pack(splits: Splits) -> dict[str, Any] | None:

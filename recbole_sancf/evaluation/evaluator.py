@@ -12,6 +12,7 @@ from recbole_sancf.bridge.config import to_config
 from recbole_sancf.data.split import Splits
 from recbole_sancf.evaluation.audit import refuse_leak
 from recbole_sancf.evaluation.candidates import Candidates
+from recbole_sancf.evaluation.pair_ranks import PAIRS, pair_records
 from recbole_sancf.evaluation.ranking import rank
 from recbole_sancf.evaluation.scorer import Scorer, scoring
 from recbole_sancf.options.schema import Options
@@ -57,7 +58,12 @@ class Evaluator:
             self.audit(model)
         with scoring(scorer, seed):
             ranking = rank(
-                scorer, self.candidates, k, seed, rank_sums=needs("rec.meanrank"), progress=progress
+                scorer,
+                self.candidates,
+                k,
+                seed,
+                with_pairs=self.phase == "test" or needs("rec.meanrank"),
+                progress=progress,
             )
 
         held_out = self.candidates.held_out
@@ -67,9 +73,13 @@ class Evaluator:
         collected["rec.items"] = torch.from_numpy(ranking.top_items)
         collected["rec.topk"] = torch.from_numpy(np.column_stack([hits, n_held_out]))
         collected["data.num_items"] = self.dataset.item_num - 1
-        if ranking.rank_sums is not None:
-            columns = [ranking.rank_sums, ranking.n_candidates, n_held_out]
+        collected["data.num_users"] = self.dataset.user_num
+        if ranking.pairs:
+            lists, items, ranks = ranking.pairs
+            collected[PAIRS] = pair_records(lists, items, ranks, ranking.top_items)
+            columns = [np.bincount(lists, ranks), ranking.n_candidates, n_held_out]
             collected["rec.meanrank"] = torch.from_numpy(np.column_stack(columns))
-        if needs("data.count_items"):
-            collected["data.count_items"] = self.splits.train.item_counter
+        for side in ("item", "user"):
+            if needs(f"data.count_{side}s"):
+                collected[f"data.count_{side}s"] = getattr(self.splits.train, f"{side}_counter")
         return collected

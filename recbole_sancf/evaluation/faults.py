@@ -43,7 +43,7 @@ def counting_ties(collector: Collector, faults: dict[str, int], leaves_out: bool
     try:
         yield
     finally:
-        del collector.eval_batch_collect
+        collector.eval_batch_collect = collect
 
 
 def describe_faults(faults: dict[str, int]) -> str:

@@ -1,4 +1,4 @@
-"""RecBole's ranking metrics, for each user as well as on average, and the paper's own nDCG."""
+"""RecBole's ranking metrics, for each user as well as on average, with novelty and the paper's own nDCG."""
 
 from typing import Any
 
@@ -19,6 +19,19 @@ class PaperNDCG(TopkMetric):
         ranks = np.arange(1, pos_index.shape[1] + 1)
         gains = 1 / np.log2(np.maximum(ranks, 2))
         return np.cumsum(gains * pos_index, axis=1) / np.cumsum(gains * (ranks <= pos_len[:, None]), axis=1)
+
+
+class Novelty(TopkMetric):
+    """The mean self-information of a list's items, in bits: log2(users / the item's training rows)."""
+
+    metric_need = ("rec.items", "data.count_items", "data.num_users")
+
+    def calculate_metric(self, dataobject: DataStruct) -> dict[str, float]:
+        items, counter = dataobject["rec.items"].cpu().numpy(), dataobject["data.count_items"]
+        counts = np.array([max(counter[item], 1) for item in range(items.max() + 1)])
+        bits, is_listed = np.log2((dataobject["data.num_users"] - 1) / counts)[items], items > 0
+        means = np.cumsum(bits * is_listed, axis=1) / np.maximum(np.cumsum(is_listed, axis=1), 1)
+        return self.topk_result("novelty", means)
 
 
 def averages(config: Config, collected: DataStruct) -> dict[str, float]:

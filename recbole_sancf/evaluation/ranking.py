@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.candidates import Candidates
+from recbole_sancf.evaluation.pair_ranks import mean_ranks
 from recbole_sancf.evaluation.scorer import Scorer
 
 _USERS_PER_BATCH = 2048
@@ -19,7 +20,7 @@ _LARGEST_GROUP = 64
 
 class Ranking(NamedTuple):
     top_items: np.ndarray  # (users, k), padded with item 0 where a user has fewer candidates
-    rank_sums: np.ndarray | None  # (users,): the ranks of the held-out items, ties averaged
+    pairs: tuple[np.ndarray, ...]  # on request: the row, item and rank of each held-out item, ties averaged
     n_candidates: np.ndarray
 
 
@@ -29,7 +30,7 @@ def rank(
     k: int,
     seed: int,
     *,
-    rank_sums: bool = False,
+    with_pairs: bool = False,
     progress: bool = False,
 ) -> Ranking:
     n_users, n_items = candidates.held_out.shape
@@ -40,28 +41,19 @@ def rank(
     width = n_items if candidates.sampled is None or scorer.prefers_rows else n_candidates.max()
     step = _users_per_batch(scorer, width)
 
-    tops, sums = [], []
+    tops, pairs = [], []
     for start in tqdm(range(0, n_users, step), "ranking", leave=False, disable=not progress):
         batch = slice(start, start + step)
         score = _score_all if candidates.sampled is None else _score_sampled
         items, scores = score(scorer, candidates, batch)
         tops.append(top_items(candidates.users[batch], items, scores, k, seed))
-        if rank_sums:
+        if with_pairs:
             held_out = candidates.held_out[batch]
             if candidates.sampled is not None:
                 held_out = held_out[np.arange(len(items))[:, None], items]
-            sums.append(_rank_sums(scores, *held_out.nonzero()))
-    return Ranking(np.concatenate(tops), np.concatenate(sums) if rank_sums else None, n_candidates)
-
-
-def _rank_sums(scores: Tensor, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """For each row, the sum of these cells' ranks. Cells that tie share the mean of their ranks."""
-    ranks = []
-    for start in range(0, len(rows), len(scores)):
-        some = slice(start, start + len(scores))
-        rivals, own = scores[rows[some]], scores[rows[some], columns[some]][:, None]
-        ranks.append((rivals > own).sum(dim=1) + (rivals >= own).sum(dim=1) + 1)
-    return np.bincount(rows, torch.cat(ranks).cpu().numpy() / 2, len(scores))
+            rows, columns = held_out.nonzero()
+            pairs.append((start + rows, items[rows, columns], mean_ranks(scores, rows, columns)))
+    return Ranking(np.concatenate(tops), tuple(map(np.concatenate, zip(*pairs, strict=True))), n_candidates)
 
 
 def best_unseen(

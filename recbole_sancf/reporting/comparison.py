@@ -41,6 +41,19 @@ class Comparison:
         metrics = dict.fromkeys(metric for _, metric in self.columns)
         return [metric for metric in metrics if any(_sample([run], metric).users is None for run in runs)]
 
+    @property
+    def protocol(self) -> str:
+        others = [{"full": "all items", "sampled": "a sample"}[ranking] for ranking in self.rankings[1:]]
+        return ", and against ".join([self.finished[0].result["evaluation"], *others])
+
+    @property
+    def headline(self) -> Column:
+        """That of the metric which chose the epochs, or one like it."""
+        chosen = self.finished[0].valid_metric.lower()
+        return max(
+            self.columns, key=lambda own: (own[1] == chosen, own[1].split("@")[0] == chosen.split("@")[0])
+        )
+
     def heading(self, column: Column) -> str:
         ranking, metric = column
         return f"{metric_title(metric)}, {ranking}" if len(self.rankings) > 1 else metric_title(metric)
@@ -54,10 +67,7 @@ class Comparison:
         return {column: self._summarise(*column).set_index("name", drop=False) for column in self.columns}
 
     def _summarise(self, ranking: str, metric: str) -> pd.DataFrame:
-        scores = {
-            name: {o.seed: o.rankings[ranking] for o in runs if ranking in o.rankings}
-            for name, runs in self.rows.items()
-        }
+        scores = {name: self._by_seed(name, ranking) for name in self.rows}
         samples = {name: _sample([*runs.values()], metric) for name, runs in scores.items() if runs}
         records = []
         for name, sample in samples.items():
@@ -66,9 +76,7 @@ class Comparison:
             record |= zip(("mean", "low", "high"), statistics.mean(sample), strict=False)
             if name != self.reference and self.reference in samples:
                 keys = ("difference", "difference_low", "difference_high", "p")
-                record |= zip(
-                    keys, self._difference(scores[name], scores[self.reference], metric), strict=False
-                )
+                record |= zip(keys, self.difference(name, self.reference, (ranking, metric)), strict=False)
             records.append(record | {"dataset": self.dataset, "reference": self.reference})
         table = pd.DataFrame(records, columns=SUMMARY_COLUMNS)
         table["p_holm"] = statistics.holm(table["p"])
@@ -78,8 +86,13 @@ class Comparison:
         )
         return table
 
-    def _difference(self, own: dict[int, Scores], base: dict[int, Scores], metric: str) -> tuple[float, ...]:
-        """Each is the scores by seed. Empty where no two runs share a split."""
+    def _by_seed(self, name: str, ranking: str) -> dict[int, Scores]:
+        return {run.seed: run.rankings[ranking] for run in self.rows[name] if ranking in run.rankings}
+
+    def difference(self, name: str, other: str, column: Column) -> tuple[float, ...]:
+        """With its interval and p. Empty where no two runs share a split."""
+        ranking, metric = column
+        own, base = self._by_seed(name, ranking), self._by_seed(other, ranking)
         if not self.splits_by_seed:
             return statistics.difference(*(_sample([*runs.values()], metric) for runs in (own, base)))
         if not (seeds := sorted(own.keys() & base.keys())):

@@ -1,13 +1,15 @@
 """The figures of a comparison."""
 
-from itertools import cycle
+from itertools import cycle, product
 
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from recbole_sancf.reporting.comparison import Comparison, metric_title
+from recbole_sancf.reporting.comparison import Column, Comparison, metric_title
 from recbole_sancf.reporting.records import RunRecord, label
+from recbole_sancf.reporting.slices import SLICES
 from recbole_sancf.reporting.style import COLOURS, GREY, panels, wrapped
 
 _VERDICTS = {"better": (COLOURS[0], "^"), "worse": (COLOURS[1], "v"), "": (GREY, "o")}
@@ -16,10 +18,7 @@ _VERDICTS = {"better": (COLOURS[0], "^"), "worse": (COLOURS[1], "v"), "": (GREY,
 def intervals(comparison: Comparison, *, paired: bool) -> Figure:
     """Each row's mean, or its difference from the reference, with the 95% interval."""
     names = list(comparison.rows)
-    labels = [wrapped(name, 40) for name in names]
-    height = 0.8 + len(names) * (0.1 + 0.14 * max(text.count("\n") + 1 for text in labels))
-    across = _across(comparison)
-    figure, axes = panels(len(comparison.columns), across, (9.2 / across, height), sharey=True)
+    figure, axes = _panels_by_row(names, len(comparison.columns), _across(comparison))
     keys = ["difference", "difference_low", "difference_high"] if paired else ["mean", "low", "high"]
     for axis, column in zip(axes, comparison.columns, strict=True):
         for name, row in comparison.column(column).iterrows():
@@ -29,10 +28,42 @@ def intervals(comparison: Comparison, *, paired: bool) -> Figure:
             axis.plot(value, place, marker, color=colour, markersize=5)
         if paired:
             axis.axvline(0, color="black", linewidth=0.8)
+        axis.set(title=comparison.heading(column))
+    return figure
+
+
+def _panels_by_row(names: list[str], count: int, across: int, **shared: str) -> tuple[Figure, list[Axes]]:
+    """Rows are told apart by their place, so any number of them reads in grey."""
+    labels = [wrapped(name, 40) for name in names]
+    height = 0.8 + len(names) * (0.06 + 0.14 * max(text.count("\n") + 1 for text in labels))
+    figure, axes = panels(count, across, (9.2 / across, height), sharey=True, **shared)
+    for axis in axes:
         axis.set_yticks(range(len(names)), labels)
-        axis.set(title=comparison.heading(column), ylim=(len(names) - 0.5, -0.5))
-        axis.xaxis.set_major_locator(MaxNLocator(5))
+        axis.set_ylim(len(names) - 0.5, -0.5)
+        axis.xaxis.set_major_locator(MaxNLocator(4))
         axis.grid()
+    return figure, axes
+
+
+def slice_data(comparison: Comparison, slices: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    own = slices[slices["dataset"] == comparison.dataset]
+    return {str(kind): data for kind, data in own.groupby("slice", sort=False)}
+
+
+def sliced(comparison: Comparison, data: pd.DataFrame, columns: list[Column]) -> Figure:
+    """A line of panels for each metric, and a panel for each group."""
+    names, groups, kind = list(comparison.rows), data.drop_duplicates("group"), data["slice"].iloc[0]
+    by_column = dict(iter(data.groupby(["ranking", "metric"])))
+    columns = [column for column in columns if column in by_column] or list(by_column)[:1]
+    figure, axes = _panels_by_row(names, len(columns) * len(groups), len(groups), sharex="row")
+    for axis, (column, group) in zip(axes, product(columns, groups.itertuples()), strict=True):
+        shown = by_column[column][by_column[column]["group"] == group.group]
+        places = shown["name"].map(names.index)
+        axis.hlines(places, shown["low"].astype(float), shown["high"].astype(float), color=COLOURS[0])
+        axis.plot(shown["mean"], places, "o", color=COLOURS[0], markersize=4)
+        size = f"{group.users:,} users" if kind == "user_activity" else f"{group.pairs:,} pairs"
+        axis.set(title=f"{group.group} ({size})", xlabel=comparison.heading(column))
+    figure.suptitle(f"{wrapped(comparison.dataset, 50)}, by {SLICES[kind].lower()}", fontsize=10)
     return figure
 
 

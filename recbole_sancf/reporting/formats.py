@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import accumulate, batched, pairwise, zip_longest
 
 from tabulate import tabulate
 
@@ -29,7 +30,7 @@ _LATEX = {
     "▼": r"$\downarrow$",
 }
 # These fit the width of a page.
-_LATEX_COLUMNS = 4
+_LATEX_COLUMNS = 8
 _LATEX_NAME_LENGTH = 22
 
 
@@ -55,35 +56,77 @@ def markdown(text: str) -> str:
 def _laid_out(table: Table, cell: Callable[[Cell], str], escape: Callable[[str], str], style: str) -> str:
     rows = [
         [f"{cell(c)}{' ± ' if c.spread else ''}{c.spread} {MARKS[c.verdict]}".strip() for c in row]
-        for row in table.rows
+        for row in [*table.rows, *filter(None, [table.footer])]
     ]
-    return tabulate(rows, list(map(escape, table.headings)), style, disable_numparse=True)
+    headings = [
+        f"{group} {heading}".strip()
+        for group, heading in zip_longest(table.groups, table.headings, fillvalue="")
+    ]
+    return tabulate(rows, list(map(escape, headings)), style, disable_numparse=True)
 
 
-def as_latex(table: Table) -> str:
-    """A wide table goes on in a second block."""
+def as_latex(table: Table, label: str) -> str:
+    """A wide table goes on in a further block, and a block that is still too wide shrinks."""
+    notes = [
+        *table.notes,
+        *["The best is bold, the second underlined."] * any(c.place for row in table.rows for c in row),
+    ]
+    caption = _latex(" ".join([f"{table.title}.", *notes]))
+    head = [
+        r"% Needs \usepackage{booktabs,graphicx}",
+        r"\begin{table}",
+        rf"\caption{{{caption}}}\label{{tab:{label}}}",
+    ]
+    head.append(r"\centering\footnotesize\setlength{\tabcolsep}{3pt}\smallskip")
+    blocks = "\n\n\\medskip\n".join(_latex_block(table, [0, *columns]) for columns in _blocks(table))
+    return "\n".join([*head, blocks, r"\end{table}", ""])
 
-    def cell(cell: Cell) -> str:
-        text = ["{}", r"\textbf{{{}}}", r"\underline{{{}}}"][cell.place].format(_latex(cell.text))
-        if len(cell.text) > _LATEX_NAME_LENGTH:
-            text = rf"\parbox[t]{{11em}}{{\raggedright\hangindent=1em {text}\strut}}"
-        spread = rf"{{\tiny$\,\pm${cell.spread}}}" if cell.spread else ""
-        return text + spread + _latex(MARKS[cell.verdict])
 
-    blocks = []
-    for start in range(1, len(table.headings), _LATEX_COLUMNS):
-        shown = [0, *range(start, len(table.headings))[:_LATEX_COLUMNS]]
-        headings = [
-            r"\shortstack[l]{" + r"\\".join(map(_latex, table.headings[i].split(", "))) + "}" for i in shown
-        ]
-        lines = [" & ".join(cell(row[i]) for i in shown) + r" \\" for row in table.rows]
-        begin = rf"\begin{{tabular}}{{@{{}}{'l' * len(shown)}@{{}}}}"
-        head = [begin, r"\toprule", " & ".join(headings) + r" \\", r"\midrule"]
-        blocks.append("\n".join([*head, *lines, r"\bottomrule", r"\end{tabular}"]))
-    caption = _latex(" ".join([f"{table.title}.", *table.notes, "The best is bold, the second underlined."]))
-    style = r"\centering\footnotesize\setlength{\tabcolsep}{3pt}"
-    begin = "\n".join([r"\begin{table}", style, rf"\caption{{{caption}}}\smallskip"])
-    return "\n".join([begin, "\n\n\\medskip\n".join(blocks), r"\end{table}"])
+def _blocks(table: Table) -> list[list[int]]:
+    """The columns of each. A group stays together if it can."""
+    blocks: list[list[int]] = [[]]
+    start = 1
+    for _, span in table.spans()[1:] or [("", len(table.headings) - 1)]:
+        for columns in batched(range(start, start + span), _LATEX_COLUMNS):
+            if len(blocks[-1]) + len(columns) > _LATEX_COLUMNS:
+                blocks.append([])
+            blocks[-1] += columns
+        start += span
+    return blocks
+
+
+def _latex_block(table: Table, shown: list[int]) -> str:
+    def line(cells: list[Cell]) -> str:
+        return " & ".join(_latex_cell(cells[at]) for at in shown) + r" \\"
+
+    lines = [
+        rf"\begin{{tabular}}{{@{{}}l{('l' if table.footer else 'r') * (len(shown) - 1)}@{{}}}}",
+        r"\toprule",
+    ]
+    if spans := table.spans(shown)[1:]:
+        ends = list(accumulate((span for _, span in spans), initial=1))
+        lines.append(
+            "".join(rf" & \multicolumn{{{span}}}{{c}}{{{_latex(name)}}}" for name, span in spans) + r" \\"
+        )
+        lines.append("".join(rf"\cmidrule(lr){{{end + 1}-{last}}}" for end, last in pairwise(ends)))
+    stacked = (r"\\".join(map(_latex, table.headings[at].split(", "))) for at in shown)
+    lines += [" & ".join(rf"\shortstack{{{heading}\strut}}" for heading in stacked) + r" \\", r"\midrule"]
+    lines += map(line, table.rows)
+    lines += [r"\midrule", line(table.footer)] if table.footer else []
+    fitted = (
+        r"\ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi\usebox0"
+    )
+    return "\n".join([r"\sbox0{%", *lines, r"\bottomrule", r"\end{tabular}}%", fitted])
+
+
+def _latex_cell(cell: Cell) -> str:
+    text = ["{}", r"\textbf{{{}}}", r"\underline{{{}}}"][cell.place].format(_latex(cell.text))
+    if len(cell.text) > _LATEX_NAME_LENGTH:
+        text = rf"\parbox[t]{{11em}}{{\raggedright\hangindent=1em {text}\strut}}"
+    elif re.fullmatch(r"-[\d.]+%?", cell.text):
+        text = text.replace("-", "$-$")
+    spread = rf"{{\tiny$\,\pm${cell.spread}}}" if cell.spread else ""
+    return text + spread + _latex(MARKS[cell.verdict])
 
 
 def _latex(text: str) -> str:

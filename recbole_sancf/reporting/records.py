@@ -10,14 +10,17 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from recbole_sancf.data.files import explaining_faults
 from recbole_sancf.errors import RunError
 from recbole_sancf.folder import RunFolder, Scored, read_json
 from recbole_sancf.options.schema import Values
+from recbole_sancf.writing import unescaped
 
 
 class Scores(NamedTuple):
     means: dict[str, float]
     per_user: pd.DataFrame
+    pairs: pd.DataFrame | None  # a run of 0.1.0 has none
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class RunRecord:
     error: str | None = None
     trials: int | None = None  # None in a study without searches
     tuned: Values = field(default_factory=dict)
+    # Where it has been tested again: its own ranking, or None, and perhaps the other.
+    score_files: tuple[Path | None, ...] = field(default=(), repr=False)
     # `with_scores` reads these from the folder. The study's index does not hold them.
     result: dict[str, Any] = field(default_factory=dict, repr=False)
     valid_metric: str = field(default="", repr=False)
@@ -53,33 +58,55 @@ class RunRecord:
 
     @property
     def cost(self) -> dict[str, float]:
-        """Empty for a model such as EASE, which has a dummy parameter, and is fitted before any epoch."""
-        if self.result.get("parameters", 0) <= 1:
+        """As far as it is known. A stock checkpoint has no times of training."""
+        if not (result := self.result):
             return {}
-        epochs = self.result["seconds"]["epochs"]  # a stock checkpoint has none
-        seconds = {"seconds_per_epoch": round(median(epochs), 3)} if epochs else {}
-        return seconds | {"parameters": self.result["parameters"]}
+        seconds, peaks = result["seconds"], result.get("peak_bytes", {})
+        is_fitted = result.get("is_fitted", result["parameters"] <= 1)
+        cost = {"seconds_to_rank": seconds["test"]}
+        if result["parameters"] > 1:  # a fitted model has a dummy
+            cost["parameters"] = result["parameters"]
+        if seconds["epochs"] and not is_fitted:
+            cost["seconds_per_epoch"] = median(seconds["epochs"])
+        if seconds["epochs"] and (not is_fitted or "build" in seconds):
+            before = seconds.get("build", 0) + result.get("seconds_before_refit", 0)
+            cost["seconds_to_best"] = before + sum(seconds["epochs"][: result["best_epoch"]])
+        if peaks:
+            cost["peak_gigabytes"] = peaks.get("gpu", peaks["host"]) / 1e9
+        return {key: round(value, 3) for key, value in cost.items()}
 
     def folder_from(self, study: Path) -> str | None:
         if self.folder and self.folder.is_relative_to(study):
             return self.folder.relative_to(study).as_posix()
         return str(self.folder) if self.folder else None
 
-    def with_scores(self, other_ranking: Path | None) -> "RunRecord":
+    def with_scores(self) -> "RunRecord":
         if not self.folder or not self.is_finished:
             return self
-        folder, error = RunFolder(self.folder), None
+        folder, (own_file, *other_files) = RunFolder(self.folder), self.score_files or [None]
         result, options = folder.read_result(), folder.read_options()
+        if own_file and not own_file.exists():
+            return self
+        details = folder.per_user_file, folder.per_pair_file
+        if own_file:
+            again, details = read_json(own_file, Scored), _beside(own_file)
+            result |= {key: again[key] for key in ("test_result", "evaluation")}
+            options |= {"eval_args": again["eval_args"]}
         own, other = ("full", "sampled") if ranks_fully(options) else ("sampled", "full")
         read = partial(_scores, options=options, n_test_rows=result["counts"]["test"])
-        rankings = {own: read(result, folder.per_user_file)}
-        if other_ranking and other_ranking.exists():
-            rankings[other] = read(read_json(other_ranking, Scored), other_ranking.with_suffix(".csv"))
-        elif other_ranking:
-            error = f"no {other} ranking: {self.error}"
+        rankings, error = {own: read(result, *details)}, None
+        for file in filter(None, other_files):
+            if file.exists():
+                rankings[other] = read(read_json(file, Scored), *_beside(file))
+            else:
+                error = f"no {other} ranking: {self.error}"
         return replace(
             self, error=error, result=result, valid_metric=options["valid_metric"], rankings=rankings
         )
+
+
+def _beside(score_file: Path) -> tuple[Path, Path]:
+    return score_file.with_suffix(".csv"), score_file.with_suffix(".parquet")
 
 
 def ranks_fully(options: Values) -> bool:
@@ -95,7 +122,9 @@ def rounded(options: Values) -> str:
     return ", ".join(f"{key}={f'{v:.3g}' if isinstance(v, float) else v}" for key, v in options.items())
 
 
-def _scores(result: dict[str, Any], per_user_file: Path, options: Values, n_test_rows: int) -> Scores:
+def _scores(
+    result: dict[str, Any], per_user_file: Path, per_pair_file: Path, options: Values, n_test_rows: int
+) -> Scores:
     means = result["test_result"]
     try:
         text = per_user_file.read_bytes()
@@ -106,7 +135,9 @@ def _scores(result: dict[str, Any], per_user_file: Path, options: Values, n_test
             keep_default_na=False,
             na_values={metric: ["", "nan"] for metric in means},
         )
-        per_user = table.set_index("user_id")[[metric for metric in means if metric in table]]
+        per_user = table.set_index(table["user_id"].map(unescaped))[
+            [metric for metric in means if metric in table]
+        ]
         n_items = len(table) + table["item_id"].str.count(re.escape(options["seq_separator"])).sum()
     except (OSError, ValueError, KeyError) as error:
         raise RunError(f"{per_user_file} is damaged: {error}") from error
@@ -118,4 +149,6 @@ def _scores(result: dict[str, Any], per_user_file: Path, options: Values, n_test
             f"{per_user_file} is cut off or edited: it does not add up to the run's result. "
             "recbole-sancf evaluate --output=FILE.csv writes those rows again"
         )
-    return Scores(means, per_user.groupby(level=0, sort=False).mean())
+    with explaining_faults(str(per_pair_file)):
+        pairs = pd.read_parquet(per_pair_file) if per_pair_file.exists() else None
+    return Scores(means, per_user.groupby(level=0, sort=False).mean(), pairs)

@@ -7,19 +7,24 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from recbole_sancf.files import slug, write_text
+from recbole_sancf.reporting import paper_tables as paper
 from recbole_sancf.reporting import tables
 from recbole_sancf.reporting.comparison import SUMMARY_COLUMNS, Comparison
 from recbole_sancf.reporting.formats import as_latex, as_markdown, as_text, markdown
 from recbole_sancf.reporting.records import RunRecord
+from recbole_sancf.reporting.slices import slice_table
 from recbole_sancf.writing import write_frame
 
-OUTPUTS = ("results.csv", "summary.csv", "table.md", "table.tex", "report.html")
+OUTPUTS: tuple[str, ...] = ("results.csv", "summary.csv", "table.md", "table.tex", "report.html")
+OUTPUTS += ("slices.csv", "datasets.tex", "costs.tex")
 
 
 class Report(NamedTuple):
     results: pd.DataFrame
     summary: pd.DataFrame
+    slices: pd.DataFrame
     text: str
+    html: str  # the main tables, for a notebook
     figures: list[Path]
 
 
@@ -35,12 +40,19 @@ def write_report(records: list[RunRecord], reference: str, folder: Path) -> Repo
     write_frame(results, folder / "results.csv")
     write_frame(summary, folder / "summary.csv")
 
-    main = [tables.main_table(comparison) for comparison in comparisons]
-    write_text(folder / "table.md", "\n\n".join(map(_markdown, comparisons)) + "\n")
-    latex = [r"% Needs \usepackage{booktabs}", *map(as_latex, main)]
-    write_text(folder / "table.tex", "\n\n".join(latex) + "\n")
-    figures = _write_page_and_figures(comparisons, folder)
-    return Report(results, summary, "\n\n".join(map(as_text, main)), figures)
+    slices = pd.concat(map(slice_table, comparisons), ignore_index=True)
+    write_frame(slices, folder / "slices.csv")
+
+    results_table, costs, datasets = (
+        table(comparisons) for table in (paper.results_table, paper.costs_table, paper.datasets_table)
+    )
+    write_text(folder / "table.tex", as_latex(results_table, "results"))
+    write_text(folder / "costs.tex", as_latex(costs, "costs"))
+    write_text(folder / "datasets.tex", as_latex(datasets, "datasets"))
+    sections = [as_markdown(results_table, 2), as_markdown(costs, 2), *map(_markdown, comparisons)]
+    write_text(folder / "table.md", "\n\n".join(sections) + "\n")
+    text = "\n\n".join(as_text(tables.main_table(comparison)) for comparison in comparisons)
+    return Report(results, summary, slices, text, *_write_page_and_figures(comparisons, slices, folder))
 
 
 def _result(record: RunRecord, folder: Path) -> dict[str, Any]:
@@ -67,14 +79,21 @@ def _markdown(comparison: Comparison) -> str:
     return "\n\n".join([*parts, *(as_markdown(table, 3) for table in further if table.rows)])
 
 
-def _write_page_and_figures(comparisons: list[Comparison], folder: Path) -> list[Path]:
+def _write_page_and_figures(
+    comparisons: list[Comparison], slices: pd.DataFrame, folder: Path
+) -> tuple[str, list[Path]]:
     from recbole_sancf.reporting import figures, html, style  # matplotlib is slow to import
 
     target, paths = folder / "figures", []
     with style.styled():
-        write_text(folder / "report.html", html.as_html(comparisons))
+        write_text(folder / "report.html", html.as_html(comparisons, slices))
         for number, comparison in enumerate(comparisons, 1):
             for key, data in (figures.trend_data(comparison) if comparison.finished else {}).items():
                 name = f"{number}-{slug(comparison.dataset)}-by-{slug(key)}"
                 paths += style.save({name: (figures.trend(comparison, key, data), data)}, target)
-    return paths
+            for kind, data in figures.slice_data(comparison, slices).items():
+                name = f"{number}-{slug(comparison.dataset)}-by-{kind}"
+                paths += style.save(
+                    {name: (figures.sliced(comparison, data, comparison.columns), data)}, target
+                )
+    return html.for_notebook(comparisons), paths

@@ -1,5 +1,7 @@
 """What the tables say, whatever their format."""
 
+from collections.abc import Iterable
+from itertools import groupby
 from statistics import mean
 from typing import NamedTuple
 
@@ -25,15 +27,21 @@ class Table(NamedTuple):
     rows: list[list[Cell]]
     notes: list[str]
     text_columns: int = 1  # the others hold numbers
+    groups: tuple[str, ...] = ()  # a heading above each heading, which neighbours may share
+    footer: list[Cell] | None = None
+
+    def spans(self, columns: Iterable[int] | None = None) -> list[tuple[str, int]]:
+        groups = self.groups if columns is None else [self.groups[at] for at in columns if self.groups]
+        return [(name, len(list(alike))) for name, alike in groupby(groups)]
 
 
 def main_table(comparison: Comparison) -> Table:
     rows = comparison.rows
     columns = {"Model": [Cell(name) for name in rows]}
-    columns |= {comparison.heading(column): _scores(comparison, column) for column in comparison.columns}
-    costs = [[record.cost for record in runs if record.cost] for runs in rows.values()]
+    columns |= {comparison.heading(column): scores(comparison, column) for column in comparison.columns}
+    costs = [[record.cost for record in runs if "parameters" in record.cost] for runs in rows.values()]
     columns["s / epoch"] = [Cell(_seconds(runs)) for runs in costs]
-    columns["Parameters"] = [Cell(_count(runs[0]["parameters"]) if runs else "-") for runs in costs]
+    columns["Parameters"] = [Cell(count(runs[0]["parameters"]) if runs else "-") for runs in costs]
     if any(runs[0].trials is not None for runs in rows.values()):
         columns["Trials"] = [Cell(str(runs[0].trials or 0)) for runs in rows.values()]
     presets = [max(o.result.get("preset") or "" for o in runs) for runs in rows.values()]
@@ -46,7 +54,7 @@ def main_table(comparison: Comparison) -> Table:
             Cell(f"{done} of {total}" if done < total else str(done)) for done, total in counts
         ]
 
-    notes = _notes(comparison, {done for done, _ in counts if done})
+    notes = notes_on_scores([comparison])
     return Table(
         _title(comparison), list(columns), [list(row) for row in zip(*columns.values(), strict=True)], notes
     )
@@ -55,14 +63,12 @@ def main_table(comparison: Comparison) -> Table:
 def _title(comparison: Comparison) -> str:
     if not comparison.finished:
         return comparison.dataset
-    others = [{"full": "all items", "sampled": "a sample"}[ranking] for ranking in comparison.rankings[1:]]
-    own = f"{comparison.dataset}; protocol {comparison.finished[0].result['evaluation']}"
-    return ", and against ".join([own, *others])
+    return f"{comparison.dataset}; protocol {comparison.protocol}"
 
 
-def _scores(comparison: Comparison, column: Column) -> list[Cell]:
+def scores(comparison: Comparison, column: Column) -> list[Cell]:
     summary = comparison.column(column)
-    shown = summary["mean"].map(_number)
+    shown = summary["mean"].map(number)
     places = shown.astype(float).rank(method="dense", ascending=is_smaller_better(column[1]))
     cells = []
     for name, runs in comparison.rows.items():
@@ -70,15 +76,22 @@ def _scores(comparison: Comparison, column: Column) -> list[Cell]:
             cells.append(Cell("failed" if any(run.error for run in runs) else "not finished"))
             continue
         sd, place = summary.at[name, "sd"], int(places[name]) if len(summary) > 1 else 0
-        spread = "" if pd.isna(sd) else _number(sd)
+        spread = "" if pd.isna(sd) else number(sd)
         cells.append(Cell(shown[name], spread, place if place <= 2 else 0, summary.at[name, "verdict"]))
     return cells
 
 
-def _notes(comparison: Comparison, seeds: set[int]) -> list[str]:
+def notes_on_scores(comparisons: list[Comparison], has_spread: bool = True) -> list[str]:
+    rows = [runs for comparison in comparisons for runs in comparison.rows.values()]
+    seeds = {sum(not record.problem for record in runs) for runs in rows} - {0}
     over = f"{max(seeds)} seeds" if len(seeds) == 1 else "the seeds"
-    spread = f": mean ± standard deviation over {over}" if seeds - {1} else " of one seed"
-    notes = [f"Test results{spread}."]
+    spread = f": mean{' ± standard deviation' * has_spread} over {over}" if seeds - {1} else " of one seed"
+    notes = [note for comparison in comparisons for note in _notes(comparison, seeds)]
+    return list(dict.fromkeys([f"Test results{spread}.", *notes]))
+
+
+def _notes(comparison: Comparison, seeds: set[int]) -> list[str]:
+    notes = []
     reference = comparison.reference
     if not any(record.result for record in comparison.rows.get(reference, [])):
         notes.append(f"Nothing is tested, because the reference {reference} has no finished run.")
@@ -125,10 +138,9 @@ def interval_table(comparison: Comparison) -> Table:
     rows = []
     for column in comparison.columns:
         for row in comparison.column(column).itertuples():
-            texts = [comparison.heading(column), row.name, _number(row.mean), _interval(row.low, row.high)]
-            texts += [_number(row.difference, "+"), _interval(row.difference_low, row.difference_high, "+")]
-            p = "-" if pd.isna(row.p_holm) else "< 0.001" if row.p_holm < 0.001 else f"{row.p_holm:.3f}"
-            rows.append([*map(Cell, texts), Cell(p, verdict=row.verdict)])
+            texts = [comparison.heading(column), row.name, number(row.mean), interval(row.low, row.high)]
+            texts += [number(row.difference, "+"), interval(row.difference_low, row.difference_high, "+")]
+            rows.append([*map(Cell, texts), Cell(p_value(row.p_holm), verdict=row.verdict)])
     headings = ["Metric", "Model", "Mean", "95% interval", "Difference", "Its 95% interval", "p (Holm)"]
     notes = [
         "Intervals allow for the choice of users and of seeds, and are not corrected for their number. "
@@ -143,12 +155,16 @@ def tuned_table(comparison: Comparison) -> Table:
     return Table("Options chosen on validation data", ["Model", "Options"], rows, [], 2)
 
 
-def _number(value: float, sign: str = "") -> str:
+def number(value: float, sign: str = "") -> str:
     return "-" if pd.isna(value) else f"{value:{sign}z.{_PLACES}f}"
 
 
-def _interval(low: float, high: float, sign: str = "") -> str:
-    return "-" if pd.isna(low) else f"{_number(low, sign)} to {_number(high, sign)}"
+def interval(low: float, high: float, sign: str = "") -> str:
+    return "-" if pd.isna(low) else f"{number(low, sign)} to {number(high, sign)}"
+
+
+def p_value(p: float) -> str:
+    return "-" if pd.isna(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def _seconds(costs: list[dict[str, float]]) -> str:
@@ -158,5 +174,5 @@ def _seconds(costs: list[dict[str, float]]) -> str:
     return f"{seconds:.{2 if seconds < 10 else 1}f}"
 
 
-def _count(parameters: float) -> str:
-    return f"{parameters / 1e6:.2f}M" if parameters >= 1e6 else f"{parameters:,}"
+def count(parameters: float) -> str:
+    return f"{parameters / 1e6:.2f}M" if parameters >= 1e6 else f"{parameters:,.0f}"

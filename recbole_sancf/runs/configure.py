@@ -92,6 +92,8 @@ def reopen(
         stored["backend"] = "auto"  # or the folder would open only on a GPU
     for key in ("nproc", "world_size", "group_offset"):
         stored.pop(key, None)
+    if folder.result_file.exists():
+        _without_absent_metrics(stored)
     options = configure(flags, config_files, stored)
     for key, value in options.values().items():
         is_fixed = key not in {*keys_of(schema.MachineOptions), *may_change}
@@ -102,6 +104,13 @@ def reopen(
     if {**options.eval_args, "mode": None} != {**stored["eval_args"], "mode": None}:
         raise RunError(f"the run in {folder.path} has its split, so of eval_args only the mode can change")
     return self_contained(options, folder) if folder.checkpoint_file.exists() else options
+
+
+def _without_absent_metrics(stored: Values) -> None:
+    """A finished run opens without the user's own metric classes."""
+    stored["metrics"] = [name for name in stored["metrics"] if name.lower() in metrics_dict] or ["NDCG"]
+    if stored["valid_metric"].partition("@")[0].lower() not in metrics_dict:
+        stored["valid_metric"] = f"NDCG@{stored['topk'][0]}"
 
 
 def self_contained(options: Options, folder: RunFolder) -> Options:
@@ -133,7 +142,8 @@ def _with_valid_metric(values: Values) -> Values:
     name, _, k = valid_metric.partition("@")
     for metric in (*metrics, name):
         if metric.lower() not in metrics_dict:
-            raise unknown("metric", metric, (known.__name__ for known in metrics_dict.values()))
+            problem = unknown("metric", metric, (known.__name__ for known in metrics_dict.values()))
+            raise RunError(f"{problem}. Give one of your own as --metrics=FILE.py:Class")
     kind = metric_types[name.lower()]
     if kind != metric_types[metrics[0].lower()]:
         raise RunError(f"valid_metric {valid_metric} does not go with {metrics[0]}: only one of them ranks")

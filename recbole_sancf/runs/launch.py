@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import distributed as dist
 
+from recbole_sancf.bridge.own_metrics import own_metrics, with_metric_names
 from recbole_sancf.bridge.registry import is_users_own
 from recbole_sancf.errors import RunError
 from recbole_sancf.folder import RunFolder, read_tensors
@@ -37,6 +38,7 @@ class _Rank:
     gpu: str  # empty for the CPU
     rendezvous: str | tuple[str, int]  # a file, or the leader's address
     model: type
+    metrics: list[type]  # the user's own
 
     def store(self) -> dist.Store:
         if isinstance(self.rendezvous, str):
@@ -78,7 +80,15 @@ def _on_this_machine(options: Options) -> Iterator[tuple[ProcessGroup, _Rank]]:
     threads = max(1, core_count() // count)
     with TemporaryDirectory() as scratch, ExitStack() as undo:
         place = f"{scratch}/store" if options.n_processes == count else (options.ip, options.port)
-        first = _Rank(offset, options.n_processes, threads, gpus[0], place, options.model_class)
+        first = _Rank(
+            offset,
+            options.n_processes,
+            threads,
+            gpus[0],
+            place,
+            options.model_class,
+            own_metrics(options.metrics),
+        )
         store, others = first.store(), []
         for local_rank in range(1, count):
             process = new_process(threads)
@@ -111,6 +121,7 @@ def _joined(own: _Rank, store: dist.Store) -> Iterator[ProcessGroup]:
 
 
 def _run(own: _Rank) -> None:
+    with_metric_names({"metrics": own.metrics})
     store = own.store()
     store.add("present", 1)
     with _joined(own, store) as group:

@@ -29,4 +29,5 @@ def choose_epochs(options: Options, data: Data, run: RunFolder) -> tuple[Options
     rows = "all rows" if options.refit == "all" else "training and validation rows"
     logger.info(f"refit     on {rows}, up to epoch {epochs}")
     validation = {key: checkpoint["progress"][key] for key in ("best_valid_score", "best_valid_result")}
-    return options.replace(epochs=epochs, eval_step=0), validation
+    seconds = sum(epoch["seconds"] for epoch in checkpoint["progress"]["history"][:epochs])
+    return options.replace(epochs=epochs, eval_step=0), validation | {"seconds_before_refit": seconds}

@@ -2,27 +2,32 @@
 
 import platform
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import torch
+from recbole.data.dataset import Dataset
 from recbole.evaluator import DataStruct
 from recbole.utils import ModelType
 
 from recbole_sancf.bridge.config import to_config
 from recbole_sancf.data.split import Splits
 from recbole_sancf.evaluation.metrics import per_user
+from recbole_sancf.evaluation.pair_ranks import PAIRS
 from recbole_sancf.folder import FORMAT_VERSION, RunFolder
 from recbole_sancf.models.base import FittedModel, Recommender
 from recbole_sancf.ops import Backend, choose_backend
 from recbole_sancf.options.parse import dotted
 from recbole_sancf.options.properties import model_defaults
 from recbole_sancf.options.schema import MachineOptions, Options, Values, keys_of
-from recbole_sancf.pairs import fingerprint
+from recbole_sancf.pairs import fingerprint, ids_of
 from recbole_sancf.protocols import protocol_of
 from recbole_sancf.training.trainer import ResumableTrainer
 from recbole_sancf.version import __version__
+from recbole_sancf.writing import write_table
 
 
 def describe_preset(options: Options) -> str | None:
@@ -72,6 +77,7 @@ def summary(trainer: ResumableTrainer, test_result: dict[str, float], test_secon
         **trainer.splits.summary(),
         "train_fingerprint": fingerprint(trainer.splits.refitted(options.refit).train),
         "parameters": count_parameters(trainer.model),
+        "is_fitted": trainer.config["MODEL_TYPE"] == ModelType.TRADITIONAL,
         "device": str(options.device),
         "backend": _backend(trainer).name,
         "threads": torch.get_num_threads(),
@@ -80,6 +86,7 @@ def summary(trainer: ResumableTrainer, test_result: dict[str, float], test_secon
             "build": trainer.state.build_seconds,
             "test": test_seconds,
         },
+        "peak_bytes": trainer.peak_memory(),
         "versions": {
             "recbole-sancf": __version__,
             "python": platform.python_version(),
@@ -90,7 +97,28 @@ def summary(trainer: ResumableTrainer, test_result: dict[str, float], test_secon
     }
 
 
-def per_user_table(options: Options, splits: Splits, collected: DataStruct) -> pa.Table:
+def write_details(
+    options: Options, splits: Splits, collected: DataStruct, per_user_file: Path, per_pair_file: Path | None
+) -> None:
+    table = _per_user_table(options, splits, collected)
+    if per_pair_file and PAIRS in collected:
+        write_table([_per_pair_table(splits.train, collected[PAIRS], table["user_id"])], per_pair_file)
+    write_table([table], per_user_file)
+
+
+def _per_pair_table(train: Dataset, pairs: pd.DataFrame, user_of_list: pa.ChunkedArray) -> pa.Table:
+    lists, items = pairs["list"].to_numpy(), pairs["item"].to_numpy()
+    users = train.token2id(train.uid_field, user_of_list.to_pylist())[lists]
+    activity, popularity = (
+        np.bincount(train.inter_feat[field], minlength=train.num(field))
+        for field in (train.uid_field, train.iid_field)
+    )
+    ids = {"user_id": user_of_list.take(lists), "item_id": pa.array(ids_of(train)["items"]).take(items)}
+    counts = {"user_activity": activity[users], "item_popularity": popularity[items]}
+    return pa.table(ids | {"rank": pairs["rank"].to_numpy(float)} | counts | {"list": lists})
+
+
+def _per_user_table(options: Options, splits: Splits, collected: DataStruct) -> pa.Table:
     """A row for each ranked list, with the user's own ids. Several held-out items share one cell."""
     config, test = to_config(options), splits.test
     users, items = (test.inter_feat[field].numpy() for field in (test.uid_field, test.iid_field))

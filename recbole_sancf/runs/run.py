@@ -1,28 +1,29 @@
 """A run that has a folder: its result, and its model put to use."""
 
+import html
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
-from numbers import Integral
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-from recbole.model.abstract_recommender import GeneralRecommender, SequentialRecommender
+from recbole.model.abstract_recommender import GeneralRecommender
 
+from recbole_sancf.bridge.own_metrics import with_metric_names
 from recbole_sancf.bridge.pickles import read_checkpoint
-from recbole_sancf.data.columns import as_text
 from recbole_sancf.data.snapshot import Data
 from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.audit import Audit, audit
 from recbole_sancf.files import StrPath
 from recbole_sancf.folder import RunFolder, read_tensors
 from recbole_sancf.options.properties import read_properties
-from recbole_sancf.options.schema import EvaluationOptions, MachineOptions, Options, keys_of
+from recbole_sancf.options.schema import EvaluationOptions, MachineOptions, Options, Values, keys_of
 from recbole_sancf.protocols import PROTOCOLS, protocol_of
 from recbole_sancf.runs import result
 from recbole_sancf.runs.adopt import REDRAWN, adopt, is_checkpoint, options_of
@@ -31,20 +32,14 @@ from recbole_sancf.runs.configure import reopen
 from recbole_sancf.runs.export import export
 from recbole_sancf.runs.failures import explaining_failures
 from recbole_sancf.runs.log import without_recbole_warnings
+from recbole_sancf.runs.lookup import Ids, Lookup, checked_k, names_of, rows_of, with_id_types
 from recbole_sancf.runs.recommend import TopLists
 from recbole_sancf.runs.work import finish, resumed
 from recbole_sancf.training.checkpoint import RandomState
 from recbole_sancf.training.trainer import ResumableTrainer
-from recbole_sancf.writing import check_suffix, write_table
+from recbole_sancf.writing import check_suffix, unescaped, write_table
 
 logger = logging.getLogger(__name__)
-Ids = str | int | Iterable[str | int] | None
-
-
-def _names(ids: Ids) -> list[str] | None:
-    if ids is None:
-        return None
-    return list(map(as_text, [ids] if isinstance(ids, str) or not isinstance(ids, Iterable) else ids))
 
 
 def load(path: StrPath, /, model: type | None = None, **options: Any) -> "Run":
@@ -76,6 +71,14 @@ class Run:
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
 
+    def _repr_html_(self) -> str:
+        if not self._folder.result_file.exists():
+            return html.escape(f"{self!r}, without a result yet")
+        own = self.result
+        scores = pd.DataFrame({"valid": own["best_valid_result"] or {}, "test": own["test_result"]})
+        title = f"{own['model']} on {own['dataset']}, protocol {own['evaluation']}, epoch {own['best_epoch']}"
+        return f"<p>{html.escape(title)}<br>{html.escape(str(self.path))}</p>{scores.to_html(na_rep='-')}"
+
     @cached_property
     def result(self) -> dict[str, Any]:
         """The contents of `result.json`."""
@@ -102,17 +105,54 @@ class Run:
             output: A .csv or .parquet file for the metrics of each user.
             options: Options of the evaluation, such as `protocol="full"`, `metrics` or `topk`.
         """
-        target = self._writable(output) if output else None
-        with self._opened(self._with_candidates(options)) as (checked, data):
+        return self.evaluate_into(self._writable(output) if output else None, None, options)
+
+    def evaluate_into(self, per_user: Path | None, per_pair: Path | None, options: Values) -> dict[str, Any]:
+        with self._opened(options) as (checked, data):
             if checked.refit == "all":
                 raise RunError(f"{self.path} was trained on all rows, so none are left to test on")
             test_result, collected = protocol_of(checked).test(data, self._checkpoint)
-            if target:
-                write_table([result.per_user_table(checked, data.splits, collected)], target)
-        return result.heading(checked, data.splits) | {
-            "best_epoch": self._checkpoint["epoch"],
-            "test_result": test_result,
-        }
+            if per_user:
+                result.write_details(checked, data.splits, collected, per_user, per_pair)
+        scores = {"best_epoch": self._checkpoint["epoch"], "test_result": test_result}
+        return result.heading(checked, data.splits) | scores
+
+    @cached_property
+    def model(self) -> GeneralRecommender:
+        """The torch module, with its tested weights, in evaluation mode."""
+        with self._opened() as (options, data):
+            return protocol_of(options).stored_model(data, self._checkpoint).eval()
+
+    @cached_property
+    def splits(self) -> dict[str, pd.DataFrame]:
+        """The rows of "train", "valid" and "test"."""
+        with self._opened() as (_, data):
+            return {name: rows_of(part, self._id_types) for name, part in data.splits._asdict().items()}
+
+    @cached_property
+    def per_user(self) -> pd.DataFrame:
+        """The test metrics of each user."""
+        types = {"user_id": unescaped, "item_id": unescaped}
+        table = self._details(self._folder.per_user_file.name, partial(pd.read_csv, converters=types))
+        return with_id_types(table, self._id_types)
+
+    @cached_property
+    def per_pair(self) -> pd.DataFrame:
+        """The rank of each held-out pair, and the training rows of its user and of its item."""
+        table = self._details(self._folder.per_pair_file.name, pd.read_parquet)
+        return with_id_types(table.drop(columns="list"), self._id_types)
+
+    def score(self, users: Ids, items: Ids) -> np.ndarray:
+        """One score for each pair. A single user or item goes with all of the others."""
+        return self._lookup.score(users, items)
+
+    def embeddings(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Those of users and of items, indexed by id."""
+        return self._lookup.embeddings()
+
+    def similar_items(self, items: Ids = None, k: int = 10) -> pd.DataFrame:
+        """Each item's nearest, by the cosine of embeddings: item_id, rank, similar_item_id and score."""
+        return self._lookup.similar_items(items, checked_k(k))
 
     def recommend(self, users: Ids = None, k: int = 10, unknown: str = "error") -> pd.DataFrame:
         """Each user's best items among those that they do not have: user_id, rank, item_id and score.
@@ -122,7 +162,8 @@ class Run:
             k: Items for each user.
             unknown: "popular" gives unknown users the most popular items, and "error" refuses them.
         """
-        return pa.concat_tables(self.recommendations(users, k, unknown)).to_pandas()
+        table = pa.concat_tables(self.recommendations(users, k, unknown)).to_pandas()
+        return with_id_types(table, self._id_types)
 
     def write_recommendations(
         self, output: StrPath, users: Ids = None, k: int = 10, unknown: str = "error"
@@ -133,22 +174,20 @@ class Run:
 
     def recommendations(self, users: Ids = None, k: int = 10, unknown: str = "error") -> Iterator[pa.Table]:
         """The same, as Arrow tables of a few users each."""
-        if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
-            raise RunError(f"k must be a whole number of at least 1, not {k!r}")
+        k = checked_k(k)
         if unknown not in ("error", "popular"):
             raise RunError(f"unknown must be error or popular, not {unknown!r}")
-        return self._top_lists.parts(_names(users), int(k), popular_for_unknown=unknown == "popular")
+        return self._top_lists.parts(names_of(users), k, popular_for_unknown=unknown == "popular")
 
     def inspect(self, users: Ids = None, items: Ids = None) -> Inspection:
         """The attention of these pairs, and the layers' importance. Items default to the test items."""
-        with self._opened() as (options, data):
-            model = self._model(options, data)
-            return inspect(model, data.splits, self._checkpoint, _names(users), _names(items))
+        with self._opened() as (_, data):
+            return inspect(self.model, data.splits, self._checkpoint, names_of(users), names_of(items))
 
     def audit(self) -> Audit:
         """Whether the stored model's scores depend on the batch."""
         with self._opened() as (options, data):
-            return audit(self._model(options, data), data.splits.train, options.eval_batch_size)
+            return audit(self.model, data.splits.train, options.eval_batch_size)
 
     def export(self, output_dir: StrPath) -> list[Path]:
         """Write the split and the test's negatives as CSV files, in your own ids, and return their paths."""
@@ -164,17 +203,34 @@ class Run:
     def _snapshot(self) -> dict[str, Any]:
         return read_tensors(self._folder.data_file)
 
+    @property
+    def _id_types(self) -> dict[str, str]:
+        return self._snapshot.get("id_types", {})
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        with self._opened() as (options, data):
+            return Lookup(options, self.model, data.splits.refitted(options.refit), self._id_types)
+
     @cached_property
     def _top_lists(self) -> TopLists:
-        with self._opened() as (options, data):
-            if issubclass(options.model_class, SequentialRecommender):
-                raise RunError(
-                    f"{options.model} scores sequences, and recommend needs a model that scores users"
-                )
-            return TopLists(options, self._model(options, data), data.splits.refitted(options.refit))
+        return TopLists(self._lookup.options, self.model, self._lookup.splits)
 
-    def _model(self, options: Options, data: Data) -> GeneralRecommender:
-        return protocol_of(options).stored_model(data, self._checkpoint)
+    def _details(self, name: str, read: Callable[[Path], pd.DataFrame]) -> pd.DataFrame:
+        """From the folder, or where that lacks the file, from a new test."""
+        with TemporaryDirectory() as scratch:
+            if not (folder := self._folder).path.joinpath(name).exists():
+                folder = RunFolder(Path(scratch))
+                self.evaluate_into(folder.per_user_file, folder.per_pair_file, {})
+            if not (folder.path / name).exists():
+                raise RunError(f"{self.path} has value metrics, which rank nothing")
+            return read(folder.path / name)
+
+    def options_for(self, evaluation: Values) -> Options:
+        """The run's own, with these changes to its evaluation."""
+        changes = with_metric_names(self._with_candidates(evaluation) if evaluation else {})
+        may_change = keys_of(EvaluationOptions) if evaluation else ["eval_batch_size"]
+        return reopen(self._folder, self._flags | changes, may_change=may_change)
 
     @contextmanager
     def _opened(self, evaluation: dict[str, Any] | None = None) -> Iterator[tuple[Options, Data]]:
@@ -184,8 +240,7 @@ class Run:
     @contextmanager
     def _isolated(self, evaluation: dict[str, Any]) -> Iterator[Options]:
         """Leaves the folder and the caller's random generators as they were."""
-        may_change = keys_of(EvaluationOptions) if evaluation else ["eval_batch_size"]
-        options = reopen(self._folder, self._flags | evaluation, may_change=may_change)
+        options = self.options_for(evaluation)
         with (
             TemporaryDirectory() as scratch,
             RandomState(options.device).kept(),

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 from scipy.sparse import sparray, spmatrix
 
+from recbole_sancf.bridge.own_metrics import with_metric_names
 from recbole_sancf.data.frames import take_frames
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import StrPath
@@ -38,7 +39,9 @@ def train(
             `valid_path`, `test_path` and `negatives_path` also take DataFrames.
     """
     named = {"model": model, "dataset": dataset}
-    flags: dict[str, Any] = {key: value for key, value in named.items() if value is not None} | options
+    flags: dict[str, Any] = {
+        key: value for key, value in named.items() if value is not None
+    } | with_metric_names(options)
     (frames, implied), files = take_frames(flags), config_paths(config_files)
     is_new = resume is None or resume is False
     folder = None if is_new else RunFolder(_resumed_path(resume, flags.pop("output_dir", None)))

@@ -11,6 +11,7 @@ from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.faults import describe_faults, of_data
 from recbole_sancf.evaluation.metrics import describe
 from recbole_sancf.folder import RunFolder, read_tensors, save_tensors
+from recbole_sancf.memory import PeakMemory
 from recbole_sancf.options.schema import Options
 from recbole_sancf.protocols import protocol_of
 from recbole_sancf.runs import result
@@ -22,7 +23,6 @@ from recbole_sancf.runs.log import log_data, run_log
 from recbole_sancf.runs.own_options import keys_read
 from recbole_sancf.runs.refit import choose_epochs
 from recbole_sancf.training.trainer import ResumableTrainer
-from recbole_sancf.writing import write_table
 
 logger = logging.getLogger(__name__)
 
@@ -43,8 +43,8 @@ def finish(trainer: ResumableTrainer, forecast: Callable[[str], object] = log_fo
             trainer.notes["faults"] = of_data(trainer.splits) | trainer.faults
             if found := describe_faults(trainer.notes["faults"]):
                 logger.warning(f"faults    of stock RecBole, which this protocol keeps: {found}")
-        table = result.per_user_table(trainer.options, trainer.splits, trainer.collected)
-        write_table([table], trainer.folder.per_user_file)
+        scores = (trainer.options, trainer.splits, trainer.collected)
+        result.write_details(*scores, trainer.folder.per_user_file, trainer.folder.per_pair_file)
         trainer.folder.save_result(result.summary(trainer, test_result, test_seconds))
 
 
@@ -52,11 +52,17 @@ def finish(trainer: ResumableTrainer, forecast: Callable[[str], object] = log_fo
 def resumed(options: Options, folder: RunFolder, frames: Frames | None = None) -> Iterator[ResumableTrainer]:
     """The run's trainer, as far as its folder has come, with the log open."""
     try:
-        with run_log(folder.log_file, options.state), explaining_failures(options):
+        with (
+            run_log(folder.log_file, options.state),
+            explaining_failures(options),
+            PeakMemory(options.device) as peak,
+        ):
             if preset := result.describe_preset(options):
                 logger.info(f"preset    {preset}")
             logger.info(f"folder    {folder.path}")
-            yield _trainer(options.replace(checkpoint_dir=str(folder.path)), folder, frames)
+            trainer = _trainer(options.replace(checkpoint_dir=str(folder.path)), folder, frames)
+            trainer.peak_memory = peak.bytes
+            yield trainer
     except KeyboardInterrupt as interruption:
         interruption.add_note(f"continue with --resume={folder.path}")
         raise

@@ -16,6 +16,7 @@ from types import CodeType
 from typing import Any
 
 from recbole_sancf.bridge.own import is_users_own, trainer_of
+from recbole_sancf.bridge.own_metrics import own_metrics
 from recbole_sancf.folder import RunFolder
 from recbole_sancf.migrations import is_unedited_since
 from recbole_sancf.options.schema import DataFiles, MachineOptions, Options, Values, WeightFiles, keys_of
@@ -44,8 +45,13 @@ def cache_key(options: Options) -> Values:
             (RunFolder(path).checkpoint_file if path.is_dir() else path).open("rb") as file,
         ):
             values[key] = hashlib.file_digest(file, "sha256").hexdigest()
+    values |= {"metrics_code": code} if (code := metrics_code(options.metrics)) else {}
     own_classes = list(filter(is_users_own, options.model_class.__mro__))
     return values | ({"code": list(map(_code, own_classes))} if own_classes else {})
+
+
+def metrics_code(names: list[str]) -> list[Any]:
+    return list(map(_code, own_metrics(names)))
 
 
 def keyed_folder(stem: Path, options: Options, *more: Any) -> Path:

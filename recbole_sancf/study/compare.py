@@ -8,22 +8,25 @@ from typing import Any
 
 import pandas as pd
 
-from recbole_sancf.bridge.own import imported
+from recbole_sancf.bridge.own import imported, is_users_own
+from recbole_sancf.bridge.own_metrics import with_metric_names
 from recbole_sancf.errors import RunError, unknown
 from recbole_sancf.files import StrPath
 from recbole_sancf.options.properties import shipped
+from recbole_sancf.options.schema import Options, Values
 from recbole_sancf.reporting.records import RunRecord
 from recbole_sancf.reporting.report import OUTPUTS, write_report
 from recbole_sancf.runs.adopt import REDRAWN, is_checkpoint
 from recbole_sancf.runs.configure import configure
+from recbole_sancf.runs.run import Run
 from recbole_sancf.study.cache_key import short_hash
 from recbole_sancf.study.datasets import Datasets
-from recbole_sancf.study.executor import executor_for
 from recbole_sancf.study.finished import Finished
 from recbole_sancf.study.join import joining_rows
 from recbole_sancf.study.plan import plan_rows
 from recbole_sancf.study.request import Request, Settings
-from recbole_sancf.study.runner import check_tables, place_study, rank_both_ways, run_study, working_in
+from recbole_sancf.study.rescoring import rescored, take_scoring
+from recbole_sancf.study.runner import check_tables, place_study, run_study, working_in
 from recbole_sancf.study.store import StudyFolder
 
 logger = logging.getLogger(__name__)
@@ -47,14 +50,20 @@ class Study:
     path: Path
     results: pd.DataFrame  # a row for each run
     summary: pd.DataFrame  # a row for each model and metric
+    slices: pd.DataFrame  # a row for each model, metric and group of users or items
+    runs: dict[tuple[str, str, int], Run]  # the finished ones, by dataset, name and seed
     failures: list[str]
     text: str
+    html: str
 
     def __str__(self) -> str:
         return self.text
 
     def __repr__(self) -> str:
         return f"Study({str(self.path)!r})"
+
+    def _repr_html_(self) -> str:
+        return self.html
 
 
 def compare(
@@ -70,7 +79,8 @@ def compare(
 
     Args:
         sources: One study file, or finished runs: folders, and checkpoints of stock RecBole. Any `models`
-            are then trained under their data, evaluation and seeds.
+            are then trained under their data, evaluation and seeds. `metrics`, `topk` and `protocol`
+            score finished runs again.
         models: Names or classes, or a dict from a row's name to its options.
         datasets: Names, files or DataFrames, or such a dict. Each gets a table.
         seeds: A count, by default 3, or a list.
@@ -93,7 +103,10 @@ def compare(
     _check_reference(settings, [row.name for row in rows])
     folder, rows = place_study(settings, rows, "study")
     with working_in(folder, [row.options for row in rows], OUTPUTS):
-        return _report(run_study(rows, settings, folder, data, rows[0].options), settings, folder)
+        records = run_study(rows, settings, folder, data, rows[0].options)
+        return _report(
+            records, {}, [row.options.model_class for row in rows], settings, folder, rows[0].options
+        )
 
 
 def _find(source: StrPath, output_dir: StrPath | None) -> Path:
@@ -110,16 +123,17 @@ def _find(source: StrPath, output_dir: StrPath | None) -> Path:
 
 
 def _with_finished(paths: list[Path], options: dict[str, Any]) -> Study:
+    options = with_metric_names(options)
     own_class = imported(options.pop("model", None))
     if isinstance(own_class, str):  # a name means a new row, as in a study
         own_class, options = None, {"models": own_class} | options
     classes = [own_class, *(own["model"] for own in Request(None, options).models.values())]
     found = Finished(paths, classes, {key: options[key] for key in _FOR_CHECKPOINTS if key in options})
     is_joined = "models" in options or any(run.checkpoint for run in found.runs)
-    return (_join if is_joined else _tabulate)(paths, found, found.settings | options)
+    return (_join if is_joined else _tabulate)(paths, found, classes, found.settings | options)
 
 
-def _join(paths: list[Path], found: Finished, options: dict[str, Any]) -> Study:
+def _join(paths: list[Path], found: Finished, classes: list[Any], options: dict[str, Any]) -> Study:
     for key in {"dataset", "datasets", "seed"} & set(options):
         raise RunError(f"new rows take the data and seeds of the finished runs, so {key} does not apply")
     if "models" not in options:
@@ -140,7 +154,11 @@ def _join(paths: list[Path], found: Finished, options: dict[str, Any]) -> Study:
             logger.warning(REDRAWN)
         for line in lines:
             logger.info(f"options   {line}")
-        return _report(run_study(rows, settings, folder, data, machine, found.runs), settings, folder)
+        records = run_study(rows, settings, folder, data, machine, found.runs)
+        # Checkpoints and new rows have taken these already.
+        has_folders = any(not run.checkpoint for run in found.runs)
+        scoring: Values = {key: options[key] for key in ("metrics", "topk") if key in options and has_folders}
+        return _report(records, scoring, classes, settings, folder, machine)
 
 
 def _refuse_beyond(keys: Sequence[str], options: dict[str, Any]) -> None:
@@ -154,7 +172,8 @@ def _log_skipped(found: Finished) -> None:
         logger.warning(f"skipped   {note}")
 
 
-def _tabulate(paths: list[Path], found: Finished, options: dict[str, Any]) -> Study:
+def _tabulate(paths: list[Path], found: Finished, classes: list[Any], options: dict[str, Any]) -> Study:
+    scoring = take_scoring(options)
     _refuse_beyond(_FOR_FINISHED_RUNS, options)
     records, settings = [run.record for run in found.runs], Settings.take(options)
     _check_reference(settings, [record.name for record in records])
@@ -165,13 +184,10 @@ def _tabulate(paths: list[Path], found: Finished, options: dict[str, Any]) -> St
     if {run.resolve() for run in own_runs} - {record.folder for record in records}:
         raise RunError(f"{folder.given} holds another study: choose another output_dir")
     machine = configure(options)
-    check_tables(found.runs, folder, Datasets())
+    check_tables(found.runs, folder, Datasets(), scoring=scoring)
     with working_in(folder, [machine], OUTPUTS):
         _log_skipped(found)
-        if settings.both_rankings:
-            with executor_for(settings, machine, len(records), len(records)) as executor:
-                records = rank_both_ways(records, {}, folder, executor)
-        return _report(records, settings, folder)
+        return _report(records, scoring, classes, settings, folder, machine)
 
 
 def _check_reference(settings: Settings, names: Iterable[str]) -> None:
@@ -179,11 +195,27 @@ def _check_reference(settings: Settings, names: Iterable[str]) -> None:
         raise unknown("reference", settings.reference, names)
 
 
-def _report(records: list[RunRecord], settings: Settings, folder: StudyFolder) -> Study:
+def _report(
+    records: list[RunRecord],
+    scoring: Values,
+    classes: list[Any],
+    settings: Settings,
+    folder: StudyFolder,
+    machine: Options,
+) -> Study:
     folder.write(records, settings)
-    other_ranking = folder.ranking_file if settings.both_rankings else lambda record: None
-    records = [record.with_scores(other_ranking(record)) for record in records]
+    records = [
+        record.with_scores() for record in rescored(records, scoring, classes, settings, folder, machine)
+    ]
     report = write_report(records, settings.reference or records[0].name, folder.path)
     folder.keep_figures(report.figures)
     failures = [f"{record.title}: {record.problem}" for record in records if record.problem]
-    return Study(folder.given, report.results, report.summary, failures, report.text)
+    models = {cls.__name__: {"model": cls} for cls in classes if isinstance(cls, type) and is_users_own(cls)}
+    runs = {
+        (record.dataset, record.name, record.seed): Run(record.folder, models.get(record.result["model"], {}))
+        for record in records
+        if record.folder and record.result
+    }
+    return Study(
+        folder.given, report.results, report.summary, report.slices, runs, failures, report.text, report.html
+    )

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from recbole_sancf.bridge.own import MARKER, imported
+from recbole_sancf.bridge.own_metrics import with_metric_names
 from recbole_sancf.data.frames import is_data
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import StrPath
@@ -47,6 +48,7 @@ class Settings(t.Frozen):
 class Request:
     def __init__(self, study_file: StrPath | None, flags: Mapping[str, Any]) -> None:
         layers = [read_config_file(study_file) if study_file else {}, dict(flags)]
+        layers = list(map(with_metric_names, layers))
         self.config_files: list[StrPath | Values] = [
             path for layer in layers for path in config_paths(layer.pop("config_files", None))
         ]

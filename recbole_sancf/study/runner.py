@@ -17,9 +17,8 @@ from recbole_sancf.folder import RunFolder
 from recbole_sancf.migrations import FILE_ORDER, holds_early_runs
 from recbole_sancf.options import types
 from recbole_sancf.options.parse import parse
-from recbole_sancf.options.properties import read_properties
 from recbole_sancf.options.schema import Options, Values
-from recbole_sancf.reporting.records import RunRecord, ranks_fully
+from recbole_sancf.reporting.records import RunRecord
 from recbole_sancf.runs.log import run_log
 from recbole_sancf.study.cache_key import cache_key, keyed_folder, short_hash
 from recbole_sancf.study.datasets import Datasets, require_comparable, require_distinct
@@ -27,7 +26,7 @@ from recbole_sancf.study.executor import Executor, executor_for
 from recbole_sancf.study.finished import Earlier
 from recbole_sancf.study.plan import Row
 from recbole_sancf.study.request import Settings
-from recbole_sancf.study.spec import RunSpec, Task, adopt_and_test, rank_again, train_and_test
+from recbole_sancf.study.spec import RunSpec, Task, adopt_and_test, train_and_test
 from recbole_sancf.study.store import StudyFolder
 
 if TYPE_CHECKING:
@@ -71,7 +70,13 @@ def working_in(folder: StudyFolder, all_options: list[Options], outputs: Iterabl
         yield
 
 
-def check_tables(earlier: list[Earlier], folder: StudyFolder, datasets: Datasets, new: Runs = ()) -> None:
+def check_tables(
+    earlier: list[Earlier],
+    folder: StudyFolder,
+    datasets: Datasets,
+    new: Runs = (),
+    scoring: Values | None = None,
+) -> None:
     """Refuses runs that cannot share their table."""
     old = []
     for run in earlier:
@@ -85,7 +90,9 @@ def check_tables(earlier: list[Earlier], folder: StudyFolder, datasets: Datasets
         elif record.folder and record.is_finished:
             own = RunFolder(record.folder)
             old.append((record.dataset, str(own.path), own.read_options(), own.read_result()))
-    require_comparable([*old, *new])
+    # Runs that are scored again need not have had the same metrics.
+    alike = {key: value for key, value in {"metrics": ["any"], "topk": [1]}.items() if key in (scoring or {})}
+    require_comparable([(table, name, own | alike, data) for table, name, own, data in [*old, *new]])
     require_distinct((run.record.title, run.checkpoint or run.record.folder or run) for run in earlier)
 
 
@@ -121,8 +128,7 @@ def run_study(
         searches = plan_searches(rows, settings, folder, datasets)
     distinct = list(dict.fromkeys(searches.values()))
     n_jobs = max(n_runs, int(sum(min(search.budget, 10**6) for search in distinct)))
-    remaining = n_runs + (len(old) + len(records)) * bool(settings.both_rankings)
-    remaining += sum(search.remaining() for search in distinct)
+    remaining = n_runs + sum(search.remaining() for search in distinct)
 
     with executor_for(settings, machine, n_jobs, remaining) as executor:
         if searches:
@@ -132,8 +138,7 @@ def run_study(
         outcomes = {row: _outcome_of(searches.get(row)) if is_tuned else {} for row in rows}
         plan = old + [_planned(row, replace(run, **outcomes[row]), folder, datasets) for row, run in records]
         folder.write([record for record, _ in plan], settings)
-        trained, classes = _train(plan, executor), {run.name: spec.model for run, spec in plan if spec}
-        return rank_both_ways(trained, classes, folder, executor) if settings.both_rankings else trained
+        return _train(plan, executor)
 
 
 def _planned(row: Row, record: RunRecord, folder: StudyFolder, datasets: Datasets) -> Planned:
@@ -176,24 +181,6 @@ def _in_folder(
 def _at_seed(options: Options, seed: int) -> Options:
     lists = {"lists_path": options.lists_path.replace("{seed}", str(seed))} if options.lists_path else {}
     return options.replace(seed=seed, **lists)
-
-
-def rank_both_ways(
-    records: list[RunRecord], classes: dict[str, str | type], folder: StudyFolder, executor: Executor
-) -> list[RunRecord]:
-    """Tests finished runs once more: against all items if they met a sample, and the other way round."""
-    specs = {}
-    for record in records:
-        if record.folder and (target := folder.ranking_file(record)) and not target.exists():
-            stored = RunFolder(record.folder).read_options()
-            protocol, items = ("paper", "a sample") if ranks_fully(stored) else ("full", "all items")
-            mode = read_properties("protocol", protocol)["eval_args"]["mode"]["test"]
-            task, title = partial(rank_again, mode, target), f"{record.title}, ranked against {items}"
-            model = classes.get(record.name, stored["model"])
-            specs[target] = RunSpec(title, task, record.folder, folder.scratch, model, stored)
-    executor.skip(len(records) - len(specs))
-    errors = {spec.folder: error for spec, _, error in executor.run(iter(specs.values()))}
-    return _with_errors(records, errors)
 
 
 def _seeds(settings: Settings, first: int) -> list[int]:

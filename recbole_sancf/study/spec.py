@@ -4,17 +4,19 @@ import json
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import filelock
 
+from recbole_sancf.bridge.own_metrics import own_metrics, with_metric_names
 from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.metrics import describe
 from recbole_sancf.files import replacing, write_text
 from recbole_sancf.folder import RunFolder
+from recbole_sancf.options.parse import parse
 from recbole_sancf.options.schema import Options, Values
 from recbole_sancf.runs.adopt import adopt
 from recbole_sancf.runs.configure import configure, reopen
@@ -37,6 +39,10 @@ class RunSpec:
     model: str | type
     values: Values
     data_file: Path | None = None
+    metrics: list[type] = field(default_factory=list)  # the user's own, which a worker has yet to meet
+
+    def __post_init__(self) -> None:
+        self.metrics.extend(own_metrics(self.values["metrics"]))
 
     @classmethod
     def of(
@@ -46,6 +52,7 @@ class RunSpec:
         return cls(title, task, folder, scratch, model, options.values(), data)
 
     def __call__(self, gpu: str) -> Any:
+        with_metric_names({"metrics": self.metrics})
         return self.task(self, gpu)
 
     @property
@@ -106,9 +113,20 @@ def adopt_and_test(checkpoint: Path, spec: RunSpec, gpu: str) -> str:
         return f"{describe(trainer.folder.read_result()['test_result'])}, from {checkpoint.name}"
 
 
-def rank_again(mode: str, target: Path, spec: RunSpec, gpu: str) -> str:
-    """Writes `target`, and beside it the metrics of each user."""
+def rank_again(options: Values, target: Path, spec: RunSpec, gpu: str) -> str:
+    """Writes `target`, and beside it the metrics of each user and the rank of each pair."""
     run = Run(spec.folder, {"model": spec.model, "gpu_id": gpu, "show_progress": False})
-    result = run.evaluate(output=target.with_suffix(".csv"), **{"eval_args.mode": mode})
-    write_text(target, json.dumps(result, indent=2))
+    target.parent.mkdir(exist_ok=True)
+    result = run.evaluate_into(target.with_suffix(".csv"), target.with_suffix(".parquet"), options)
+    for key, place in {
+        "metrics": 0,
+        "topk": 2,
+    }.items():  # a run adds those of the metric that chose its epoch
+        if key in options:
+            added = {str(own).lower() for own in spec.values[key][len(parse(key, options[key], list)) :]}
+            scores = result["test_result"].items()
+            result["test_result"] = {
+                name: own for name, own in scores if name.partition("@")[place] not in added
+            }
+    write_text(target, json.dumps(result | {"eval_args": run.options_for(options).eval_args}, indent=2))
     return describe(result["test_result"])

@@ -10,9 +10,8 @@ from typing import Any
 
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import take_lock, write_text
-from recbole_sancf.folder import FORMAT_VERSION, RunFolder, Shape, check_format, read_json
+from recbole_sancf.folder import FORMAT_VERSION, Shape, check_format, read_json
 from recbole_sancf.reporting.records import RunRecord
-from recbole_sancf.study.cache_key import short_hash
 from recbole_sancf.study.request import Settings
 
 
@@ -40,6 +39,9 @@ class StudyFolder:
         self.index_file = self.path / "study.json"
         self.runs = self.path / "runs"
         self.searches = self.path / "searches"
+        self.rankings = (
+            self.path / "rankings"
+        )  # of runs that were tested again, whose own folders may be anywhere
         self.scratch = self.path / ".scratch"
 
     @contextmanager
@@ -79,12 +81,6 @@ class StudyFolder:
         records = [RunRecord(**run) for run in index["runs"]]
         records = [replace(run, folder=run.folder and self.path / run.folder) for run in records]
         return records, index["settings"]
-
-    def ranking_file(self, record: RunRecord) -> Path | None:
-        """Of a run's other ranking. It lies here, since the run's own folder may be anywhere."""
-        if not record.folder or not record.is_finished:
-            return None
-        return self.path / "rankings" / f"{short_hash(RunFolder(record.folder).read_result())}.json"
 
     def keep_figures(self, paths: list[Path]) -> None:
         """Removes those of an earlier table, which would mislead."""

@@ -9,6 +9,7 @@ from time import perf_counter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from recbole.config import Config
 from recbole.data.dataloader import AbstractDataLoader
@@ -21,6 +22,7 @@ from recbole_sancf.data.split import Splits
 from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.faults import counting_ties
 from recbole_sancf.evaluation.metrics import describe
+from recbole_sancf.evaluation.pair_ranks import PAIRS, recording_ranks
 from recbole_sancf.files import replacing
 from recbole_sancf.folder import RunFolder, save_tensors
 from recbole_sancf.options.schema import Options
@@ -72,6 +74,7 @@ class ResumableTrainer(Trainer):
         self.after_epoch: Callable[[int], object] = lambda epoch: None
         self.after_validation: Callable[[int], None] = lambda epoch: None
         self.notes: dict[str, Any] = {}  # further entries of the result
+        self.peak_memory: Callable[[], dict[str, int]] = dict
         self.faults: dict[str, int] = {}  # of stock RecBole, in the latest test
         self.collected = DataStruct()  # what the latest evaluation computed its metrics from
         self._stock_metrics, self.evaluator.evaluate = self.evaluator.evaluate, self._keep_collected
@@ -103,8 +106,15 @@ class ResumableTrainer(Trainer):
         if self.best:
             self.state.load(self.best, self.device)
         fix_negatives(self.options)
-        with counting_ties(self.eval_collector, self.faults, getattr(self.model, "leaves_out", False)):
-            return self._evaluate(self.loaders.test)
+        records: list[pd.DataFrame] = []
+        with (
+            recording_ranks(self.eval_collector, records),
+            counting_ties(self.eval_collector, self.faults, getattr(self.model, "leaves_out", False)),
+        ):
+            result = self._evaluate(self.loaders.test)
+        if records:
+            self.collected[PAIRS] = pd.concat(records, ignore_index=True)
+        return result
 
     def take_as_trained(self, origin: str, epoch: int, validates: bool) -> dict[str, float] | None:
         """The model has been given the weights of a stock run. Returns their validation result."""

@@ -80,7 +80,7 @@ def test_ranking_equals_a_plain_sort(history, mode, k, prefers_rows, tied):
         rng.choice([-np.inf, -1, 0, 1, np.inf], touched.shape) if tied else rng.normal(size=touched.shape)
     )
     candidates = draw(held_out, touched, mode)
-    ranking = rank(table_scorer(scores, prefers_rows), candidates, k, seed=0, rank_sums=True)
+    ranking = rank(table_scorer(scores, prefers_rows), candidates, k, seed=0, with_pairs=True)
     for row, user in enumerate(candidates.users):
         allowed = held_out[user] | ~touched[user] if mode == "full" else candidates.sampled.toarray()[row]
         allowed[0] = False
@@ -94,7 +94,7 @@ def test_ranking_equals_a_plain_sort(history, mode, k, prefers_rows, tied):
         ranks = [
             (own > score).sum() + ((own == score).sum() + 1) / 2 for score in scores[user, held_out[user]]
         ]
-        assert ranking.rank_sums[row] == sum(ranks)
+        assert ranking.pairs[2][ranking.pairs[0] == row].sum() == sum(ranks)
 
 
 @pytest.mark.parametrize(("mode", "chance"), [("uni100", 10 / 101), ("full", 10 / 200)])

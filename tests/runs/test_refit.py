@@ -18,8 +18,8 @@ def weights(run):
 
 def counts(run):
     """Of the rows that Pop has seen, by item."""
-    with run._opened() as (options, data):
-        seen = run._model(options, data).item_cnt[1:, 0].tolist()
+    with run._opened() as (_, data):
+        seen = run.model.item_cnt[1:, 0].tolist()
         return dict(zip(data.splits.ids()["items"][1:], seen, strict=True))
 
 
