@@ -32,7 +32,7 @@ def forecasting(trainer: ResumableTrainer, report: Callable[[str], object] = log
     if is_little or trainer.is_trained or trainer.config["MODEL_TYPE"] == ModelType.TRADITIONAL:
         yield
         return
-    validation, after_epoch = _validation_seconds(trainer), trainer.after_epoch
+    validation, after_epoch = _ranking_seconds(trainer, "valid"), trainer.after_epoch
     ends: list[float] = []  # of the steps
 
     def conclude(epoch: float) -> None:
@@ -60,14 +60,38 @@ def forecasting(trainer: ResumableTrainer, report: Callable[[str], object] = log
         stop()
 
 
-def _validation_seconds(trainer: ResumableTrainer) -> float:
+class _SeenEnough(Exception):
+    pass
+
+
+def seconds_of_a_run(trainer: ResumableTrainer) -> tuple[float, float]:
+    """Of all its epochs and of its test, from a few steps. The trainer is of no use after that."""
+    ends = []
+
+    def after_step(*_: object) -> None:
+        ends.append(perf_counter())
+        if len(ends) > _STEPS_TO_WATCH:
+            raise _SeenEnough
+
+    trainer.optimizer.register_step_post_hook(after_step)
+    with suppress(_SeenEnough):
+        for epoch in range(1 + _STEPS_TO_WATCH):
+            trainer.epoch_loop._train_epoch(trainer, trainer.loaders.train, epoch)
+    epoch_seconds = float(np.median(np.diff(ends))) * len(trainer.loaders.train)
+    validation = _ranking_seconds(trainer, "valid") / max(1, trainer.eval_step)
+    return trainer.epochs * (epoch_seconds + validation), _ranking_seconds(trainer, "test")
+
+
+def _ranking_seconds(trainer: ResumableTrainer, phase: str) -> float:
     """From the scores of a few users."""
-    options, valid = trainer.options, trainer.splits.valid
-    if not (trainer.eval_step and len(valid) and isinstance(trainer.model, GeneralRecommender)):
+    options, part = trainer.options, getattr(trainer.splits, phase)
+    if not (
+        (trainer.eval_step or phase == "test") and len(part) and isinstance(trainer.model, GeneralRecommender)
+    ):
         return 0.0
-    users, mode = valid.inter_feat[valid.uid_field].unique().numpy(), options.eval_args["mode"]["valid"]
-    scorer = Scorer(trainer.model, valid, options.device, options.eval_batch_size)
-    per_user = max(1, len(valid) // len(users)) * (1 + int(mode[3:]) if mode[3:].isdecimal() else 1)
+    users, mode = part.inter_feat[part.uid_field].unique().numpy(), options.eval_args["mode"][phase]
+    scorer = Scorer(trainer.model, part, options.device, options.eval_batch_size)
+    per_user = max(1, len(part) // len(users)) * (1 + int(mode[3:]) if mode[3:].isdecimal() else 1)
 
     def seconds(count: int) -> float:
         start, some = perf_counter(), users[:count].repeat(per_user)
@@ -78,7 +102,7 @@ def _validation_seconds(trainer: ResumableTrainer) -> float:
     # A model may be unable to score before it has trained.
     with suppress(Exception), trainer.random.kept(), scoring(scorer, 0):
         seconds(1)
-        most = max(1, scorer.scores_per_batch // (valid.item_num if mode == "full" else per_user))
+        most = max(1, scorer.scores_per_batch // (part.item_num if mode == "full" else per_user))
         return len(users) * seconds(min(most, 1 + int(0.2 / seconds(1))))
     return 0.0
 
@@ -87,10 +111,10 @@ def _line(trainer: ResumableTrainer, epoch: float, validation: float) -> str | N
     epochs, share = trainer.epochs - trainer.start_epoch, validation / max(1, trainer.eval_step)
     if (total := epochs * (epoch + share)) < _LONG:
         return None
-    line = f"about {_duration(epoch)} an epoch" + f" and {_duration(validation)} a validation" * bool(
+    line = f"about {duration(epoch)} an epoch" + f" and {duration(validation)} a validation" * bool(
         validation
     )
-    line += f": {_duration(total)} for {epochs} epochs" + ", unless it stops early" * bool(validation)
+    line += f": {duration(total)} for {epochs} epochs" + ", unless it stops early" * bool(validation)
     if share > epoch and trainer.options.eval_args["mode"]["valid"] == "full":
         line += (
             ". Validation takes most of that: --eval_args.mode.valid=uni100 shortens it, and keeps the test"
@@ -98,7 +122,7 @@ def _line(trainer: ResumableTrainer, epoch: float, validation: float) -> str | N
     return line
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
             return f"{seconds / size:.0f} {unit}"

@@ -27,6 +27,7 @@ from recbole_sancf.study.plan import plan_rows
 from recbole_sancf.study.request import Request, Settings
 from recbole_sancf.study.rescoring import rescored, take_scoring
 from recbole_sancf.study.runner import check_tables, place_study, run_study, working_in
+from recbole_sancf.study.stages import stages
 from recbole_sancf.study.store import StudyFolder
 
 logger = logging.getLogger(__name__)
@@ -103,10 +104,14 @@ def compare(
     _check_reference(settings, [row.name for row in rows])
     folder, rows = place_study(settings, rows, "study")
     with working_in(folder, [row.options for row in rows], OUTPUTS):
-        records = run_study(rows, settings, folder, data, rows[0].options)
-        return _report(
-            records, {}, [row.options.model_class for row in rows], settings, folder, rows[0].options
-        )
+        classes, machine = [row.options.model_class for row in rows], rows[0].options
+        for some in stages(rows, settings, data) if settings.fast_first else [rows]:
+            study = _report(
+                run_study(some, settings, folder, data, machine), {}, classes, settings, folder, machine
+            )
+            if some is not rows:
+                logger.info(f"\n{study}\n")
+        return study
 
 
 def _find(source: StrPath, output_dir: StrPath | None) -> Path:
@@ -136,6 +141,8 @@ def _with_finished(paths: list[Path], options: dict[str, Any]) -> Study:
 def _join(paths: list[Path], found: Finished, classes: list[Any], options: dict[str, Any]) -> Study:
     for key in {"dataset", "datasets", "seed"} & set(options):
         raise RunError(f"new rows take the data and seeds of the finished runs, so {key} does not apply")
+    if "fast_first" in options:
+        raise RunError("fast_first does not apply to rows that join finished runs")
     if "models" not in options:
         _refuse_beyond([*_FOR_FINISHED_RUNS, *_FOR_CHECKPOINTS], options)
     settings, data = Settings.take(dict(options)), Datasets()

@@ -31,6 +31,7 @@ class Settings(t.Frozen):
     seeds: _Seeds = 3
     reference: str | None = None
     both_rankings: t.Switch = False
+    fast_first: t.Switch = False
     trials: t.Count | None = None
     minutes: t.Positive | None = None
     prune: t.Switch = True

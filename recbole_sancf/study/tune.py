@@ -53,7 +53,7 @@ def tune(
     with needing("optuna"):
         from recbole_sancf.study.search import plan_searches, run_searches
 
-    for key in {"seeds", "reference", "both_rankings"} & set(options):
+    for key in {"seeds", "reference", "both_rankings", "fast_first"} & set(options):
         raise RunError(f"{key} is an option of compare, and tune does not use it")
     named = {"model": model, "dataset": dataset, "trials": trials, "minutes": minutes, "space": space}
     request, datasets = Request(None, {k: v for k, v in named.items() if v is not None} | options), Datasets()
