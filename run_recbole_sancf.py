@@ -40,7 +40,9 @@ _declare(
     "with dots for nested ones, as in: --n_layers=12 --epochs 50 --threshold.rating=4",
     model="SANCF (default), another of ours such as MLP, NCF or CML, one of RecBole's, or FILE.py:Class",
     preset="tuned: SANCF, MLP or BPR at its best (default: the paper's settings)",
-    dataset="a CSV, TSV, JSON, Parquet, MovieLens or atomic file, or a name: ml-100k (default), yelp, ...",
+    dataset="a CSV, JSON, Parquet, Excel or atomic file, or a name: ml-100k (default), yelp, ...",
+    layout="user_lines: each line holds a user and their items",
+    refit="train once more, with the validation rows (valid), or on all rows and without a test (all)",
     columns="the fields of a file without a header, such as user_id,item_id,timestamp",
     test_path="the test file of a given split; also --valid_path and --negatives_path",
     data_path="the folder that holds datasets by name (default: dataset/)",
@@ -101,7 +103,7 @@ _declare(
 )
 _declare(
     "compare",
-    "[STUDY_FILE | FOLDER ... | CHECKPOINT.pth ...]",
+    "[benchmark | STUDY_FILE | FOLDER ... | CHECKPOINT.pth ...]",
     "Compares models over seeds. It trains them, or takes finished runs, and writes tables and a report.",
     "--vary.n_layers=3,12,20 makes a row for each value. The options of train go to every model that uses "
     "them. The same command again continues an interrupted study. compare saved/ --models=SANCF adds rows "
@@ -111,6 +113,7 @@ _declare(
     seeds="a count (default: 3), or a list",
     reference="the row that the others are tested against (default: the first)",
     both_rankings="report sampled and full ranking side by side",
+    metrics="with a study folder: score its runs again, as do --topk and --protocol",
     trials="tune every model first; --minutes, --space and --prune are as for tune",
     output_dir="the study folder (default: one under saved/)",
     workers="runs at a time (default: one for each GPU, or else each core)",

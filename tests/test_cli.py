@@ -25,6 +25,7 @@ def test_the_script_writes_a_whole_run_folder_and_nothing_else(tastes, train):
         "checkpoint.pth",
         "config.yaml",
         "data.pth",
+        "per_pair.parquet",
         "per_user.csv",
         "result.json",
         "tensorboard",

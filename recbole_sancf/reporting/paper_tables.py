@@ -26,7 +26,11 @@ def results_table(comparisons: list[Comparison]) -> Table:
     columns = [dict(zip(own.rows, scores(own, column), strict=True)) for own, column in shown]
     rows = [[Cell(name), *(column.get(name, Cell("-")) for column in columns)] for name in names]
     rows = rows if has_spread else [[cell._replace(spread="") for cell in row] for row in rows]
-    notes = [*_protocols(comparisons), *notes_on_scores(comparisons, has_spread)]
+    notes = [
+        *_protocols(comparisons),
+        *notes_on_scores(comparisons, has_spread),
+        *_notes_on_rows(comparisons),
+    ]
     footer = [Cell("Improvement"), *(Cell(_improvement(own, column)) for own, column in shown)]
     if has_footer := any(cell.text != "-" for cell in footer[1:]):
         notes.append(f"Improvement is that of {reference} over the best other row.")
@@ -47,6 +51,20 @@ def _protocols(comparisons: list[Comparison]) -> list[str]:
     if len(datasets) == 1:
         return [f"Protocol {protocol}." for protocol in datasets]
     return [f"{', '.join(names)}: protocol {protocol}." for protocol, names in datasets.items()]
+
+
+def _notes_on_rows(comparisons: list[Comparison]) -> list[str]:
+    notes, tuned = [], set()
+    presets: dict[str, dict[str, None]] = {}
+    for own in comparisons:
+        for name, runs in own.rows.items():
+            if (done := sum(not run.problem for run in runs)) < len(runs):
+                notes.append(f"{name} has {done} of {len(runs)} seeds on {own.dataset}.")
+            if preset := runs[0].result.get("preset"):
+                presets.setdefault(preset, {})[name] = None
+            tuned.add(runs[0].trials or 0)
+    notes += [f"Preset {preset}: {', '.join(names)}." for preset, names in presets.items()]
+    return notes + [f"Options were chosen on validation data, in up to {max(tuned)} trials."] * any(tuned)
 
 
 def _improvement(comparison: Comparison, column: Column) -> str:

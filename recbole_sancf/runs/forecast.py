@@ -89,7 +89,7 @@ def _ranking_seconds(trainer: ResumableTrainer, phase: str) -> float:
         (trainer.eval_step or phase == "test") and len(part) and isinstance(trainer.model, GeneralRecommender)
     ):
         return 0.0
-    users, mode = part.inter_feat[part.uid_field].unique().numpy(), options.eval_args["mode"][phase]
+    users, mode = part.inter_feat[part.uid_field].unique().numpy(), trainer.config["eval_args"]["mode"][phase]
     scorer = Scorer(trainer.model, part, options.device, options.eval_batch_size)
     per_user = max(1, len(part) // len(users)) * (1 + int(mode[3:]) if mode[3:].isdecimal() else 1)
 

@@ -220,7 +220,7 @@ def test_a_sparse_matrix_is_users_by_items(kind, compare):
         "test": 2,
         "cold_users": 0,
     }
-    assert run.recommend(0)["item_id"].tolist() == ["1"]
+    assert run.recommend(0)["item_id"].tolist() == [1]
     assert not compare(models="Pop", datasets=kind(cells)).failures
 
 

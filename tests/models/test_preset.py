@@ -177,7 +177,7 @@ def test_protocol_recbole_gives_the_stock_numbers_with_a_preset(tastes, train):
 
 def test_a_table_says_which_rows_have_the_preset(compare):
     study = compare(models=["BPR", "Pop"], preset="tuned", eval_step=1)
-    lines = (study.path / "table.md").read_text(encoding="utf-8").splitlines()
+    lines = (study.path / "table.md").read_text(encoding="utf-8").partition("## tastes")[2].splitlines()
     cells = {
         row[1]: row[-2]
         for row in reversed([[cell.strip() for cell in line.split("|")] for line in lines if "|" in line])

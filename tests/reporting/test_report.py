@@ -60,8 +60,10 @@ def study(tastes, tmp_path_factory):
 def test_the_report_holds_its_figures_and_keeps_names_as_text(study):
     page = Page((study.path / "report.html").read_text("utf-8"))
     assert not page.tags & {"script", "i", "link"}
-    assert [row[0] for row in page.rows[1:6]] == study.results["name"].unique().tolist()
-    assert len(page.images) == 4
+    assert [row[0] for row in page.rows[4:9]] == study.results["name"].unique().tolist()
+    best = study.summary.query("ranking == 'sampled' and metric == 'ndcg@10'").nlargest(2, "mean")
+    assert page.rows[1][2:5] == [*best["name"], f"{best['mean'].max():.4f}"]
+    assert len(page.images) == 6
     for image in page.images:
         assert image.startswith("data:image/svg+xml;base64,")
     svg = ElementTree.fromstring(base64.b64decode(page.images[0].split(",")[1]))
@@ -94,9 +96,11 @@ def test_latex_marks_the_best_and_the_second(study):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
 def test_latex_compiles(study):
-    shutil.copy(study.path / "table.tex", ".")
+    for name in ("table", "costs", "datasets"):
+        shutil.copy(study.path / f"{name}.tex", ".")
     Path("paper.tex").write_text(
-        r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
+        r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+        r"\input{table}\input{costs}\input{datasets}\end{document}"
     )
     done = subprocess.run(
         ["pdflatex", "-halt-on-error", "-interaction=batchmode", "paper"], capture_output=True

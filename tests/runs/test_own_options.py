@@ -58,7 +58,7 @@ def test_the_trial_that_shows_this_changes_no_number(train, protocol):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"temperature": 1, "noise": 1}, "unknown option 'noise'"),
+        ({"temperature": 1, "jitter": 1}, "unknown option 'jitter'"),
         ({"temperature": 1, "n_layers": 3}, "Tempered .* does not use option 'n_layers'"),
         ({"temperature": 1, "margin": 3}, "margin would have no effect"),
         ({"temperature": 1, "total_weight_decay": 1}, "does not use option 'total_weight_decay'"),

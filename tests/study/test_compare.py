@@ -34,18 +34,8 @@ def test_each_run_equals_train_and_the_data_is_read_once(compare, train, monkeyp
         alone = train(row["model"], seed=row["seed"], embedding_size=8, **layers)
         assert row["ndcg@10"] == alone.test_result["ndcg@10"]
     written = {path.name for path in study.path.iterdir()}
-    assert written == {
-        *(
-            "runs",
-            "results.csv",
-            "summary.csv",
-            "table.md",
-            "table.tex",
-            "report.html",
-            "study.json",
-            "study.log",
-        )
-    }
+    tables = "results.csv summary.csv slices.csv table.md table.tex costs.tex datasets.tex report.html"
+    assert written == {"runs", "study.json", "study.log", *tables.split()}
     by_name = pd.read_csv("study/results.csv").groupby("name", sort=False)["ndcg@10"]
     summary = pd.read_csv("study/summary.csv").query("metric == 'ndcg@10'")
     assert summary["mean"].tolist() == pytest.approx(by_name.mean().tolist())
@@ -63,7 +53,7 @@ def test_the_verdict_has_the_right_direction(compare, reference, other, verdict)
     users = [read_csv(study.path / folders[name] / "per_user.csv")["ndcg@10"] for name in (other, reference)]
     assert rows.loc["ndcg@10", "p"] == pytest.approx(stats.ttest_rel(*users).pvalue)
     assert rows["verdict"].tolist() == [verdict, "", verdict]  # less popular is better; Gini has no users
-    [ease] = [
+    ease, *_ = [
         line for line in Path("study/table.md").read_text("utf-8").splitlines() if line.startswith("| EASE")
     ]
     assert ease.count("**") == 6
