@@ -34,7 +34,7 @@ from tests.reference import LineByLineSANCF
 
 Options = dict[str, Any]
 COLUMNS = ["epoch, s", "sampled test, s", "full ranking, ms a user", "recommend, ms a user"]
-SHARE_ON_GPU = 0.025  # of the batches and of the users, on which stock RecBole is timed
+SHARE_ON_GPU, SHARE_ON_CPU = 0.025, 0.1  # of the batches and of the users, on which stock RecBole is timed
 
 
 def baseline_for(model: str, size: int) -> tuple[type, Options]:
@@ -67,19 +67,18 @@ def under_stock_recbole(model_class: type, options: Options, ranked_users: int) 
     model = model_class(config, train_data.dataset).to(config["device"])
     trainer, batches, test = Trainer(config, model), iter(train_data), test_data.dataset
     trainer.eval_collector.data_collect(train_data)
-    share = SHARE_ON_GPU if options["gpu_id"] else 1
+    share = SHARE_ON_GPU if options["gpu_id"] else SHARE_ON_CPU
 
     def loader(kind: type, users: int) -> Any:
         return kind(config, first_users(test, ceil(share * users)), test_data._sampler)
 
     sampled, full = (
         loader(NegSampleEvalDataLoader, test.user_num),
-        loader(FullSortEvalDataLoader, ranked_users),
+        loader(FullSortEvalDataLoader, ranked_users if options["gpu_id"] else int(ranked_users / share)),
     )
-    if options["gpu_id"]:  # a card loads each kernel at its first use
-        trainer._train_epoch(islice(batches, 10), 0)
-        for kind in (NegSampleEvalDataLoader, FullSortEvalDataLoader):
-            trainer.evaluate(loader(kind, 50), load_best_model=False)
+    trainer._train_epoch(islice(batches, 10), 0)  # each kernel is loaded at its first use
+    for kind in (NegSampleEvalDataLoader, FullSortEvalDataLoader):
+        trainer.evaluate(loader(kind, 20), load_best_model=False)
 
     def recommend() -> None:
         for user in full.uid_list.tolist():
