@@ -116,7 +116,7 @@ _declare(
     metrics="with a study folder: score its runs again, as do --topk and --protocol",
     trials="tune every model first; --minutes, --space and --prune are as for tune",
     output_dir="the study folder (default: one under saved/)",
-    workers="runs at a time (default: one for each GPU, or else each core)",
+    workers="runs at a time (default: up to four on each GPU, or else one on each core)",
     threads="cores for each run (default: an equal share)",
     scheduler="the address of a Dask scheduler, whose workers see the study folder",
 )

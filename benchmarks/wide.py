@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from recbole.utils import ModelType
 from tabulate import tabulate
 
 import recbole_sancf
@@ -18,7 +19,7 @@ from recbole_sancf.protocols import protocol_of
 from recbole_sancf.runs.configure import configure
 
 SCRIPT = Path(__file__).absolute().parents[1] / "run_recbole_sancf.py"
-MODELS = ["BPR", *(model.__name__ for model in recbole_sancf.MODELS)]
+MODELS = ["BPR", *(model.__name__ for model in recbole_sancf.MODELS if model.type != ModelType.TRADITIONAL)]
 COMMANDS = ["--help", "evaluate run", "evaluate run --protocol=full", "recommend run --output=top.csv"]
 
 
@@ -51,6 +52,13 @@ def time_calls(options: dict[str, str]) -> dict[str, float]:
     times["run.recommend([user]), later"] = seconds(run.recommend, ["2"])
     times["run.recommend()"] = seconds(run.recommend)
     times["run.evaluate()"] = seconds(run.evaluate)
+    for name in ("model", "splits", "per_user", "per_pair"):
+        times[f"run.{name}"] = seconds(getattr, recbole_sancf.load("run"), name)
+    train = run.splits["train"]
+    times["run.score(all training pairs)"] = seconds(run.score, train["user_id"], train["item_id"])
+    times["run.embeddings()"] = seconds(run.embeddings)
+    times["run.similar_items([item])"] = seconds(run.similar_items, ["1"])
+    times["run.similar_items()"] = seconds(run.similar_items)
     return times
 
 

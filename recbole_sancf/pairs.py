@@ -41,7 +41,8 @@ def normalised_adjacency(train: Dataset) -> Tensor:
     edges = torch.from_numpy(np.stack([users, items + train.user_num])).long()
     edges, n_nodes = torch.cat([edges, edges.flip(0)], dim=1), train.user_num + train.item_num
     weights = torch.bincount(edges[0])[edges].prod(dim=0).rsqrt()
-    return torch.sparse_coo_tensor(edges, weights, (n_nodes, n_nodes), check_invariants=False).coalesce()
+    with torch.sparse.check_sparse_tensor_invariants():
+        return torch.sparse_coo_tensor(edges, weights, (n_nodes, n_nodes)).coalesce()
 
 
 def in_order_of_users(part: Dataset) -> np.ndarray:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from tempfile import mkdtemp
 
-from recbole_sancf.data.archives import base_name, choice, extract, is_archive, listing
+from recbole_sancf.data.archives import base_name, choice, extract, is_archive, is_zip, listing
 from recbole_sancf.data.files import File, ParquetFolder
 from recbole_sancf.data.workbook import is_workbook
 from recbole_sancf.errors import RunError
@@ -15,7 +15,7 @@ def on_disk(path: Path) -> Path | None:
 
 
 def is_packed(path: Path) -> bool:
-    return is_archive(path) and not is_workbook(path)
+    return is_archive(path) and not (is_zip(path) and is_workbook(path))
 
 
 def file_at(path: Path, scratch: Path, encoding: str | None) -> tuple[File, list[Path]]:

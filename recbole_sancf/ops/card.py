@@ -19,6 +19,11 @@ def chunk_factor(device: torch.device) -> int:
     return max(1, min(torch.cuda.get_device_properties(device).total_memory // 2**29, 128))
 
 
+def runs_at_once(gpu: str) -> int:
+    """Up to four runs share a card, with 8 GB for each. A study on an H200 gained nothing from more."""
+    return max(1, min(torch.cuda.get_device_properties(int(gpu)).total_memory // (8 * 10**9), 4))
+
+
 def give_up(fast_path: str, error: Exception, insists: bool) -> None:
     """One line in the log, or under `backend=cuda` an error."""
     line = str(error).strip().partition("\n")[0] or type(error).__name__

@@ -17,6 +17,7 @@ from loky import BrokenProcessPool
 from tqdm import tqdm
 
 from recbole_sancf.errors import RunError, needing
+from recbole_sancf.ops.card import runs_at_once
 from recbole_sancf.options.schema import Options
 from recbole_sancf.processes import core_count, new_process, threads_from_environment
 from recbole_sancf.study.request import Settings
@@ -43,7 +44,7 @@ def workers_for(settings: Settings, options: Options, n_jobs: int) -> Iterator[W
             yield workers
         return
     gpus, cores = _present(wanted), core_count()
-    count = min(settings.workers or max(1, min(cores // (settings.threads or 1), len(gpus) or cores)), n_jobs)
+    count = min(settings.workers or _places(cores // (settings.threads or 1), gpus), n_jobs)
     threads = settings.threads or max(1, cores // count)
     slots = _Slots(count, threads, gpus)
     with ThreadPoolExecutor(count) as pool:
@@ -53,6 +54,10 @@ def workers_for(settings: Settings, options: Options, n_jobs: int) -> Iterator[W
             yield Workers(lambda work: pool.submit(slots.run, work), lambda: count, description)
         finally:
             slots.close()
+
+
+def _places(on_cores: int, gpus: list[str]) -> int:
+    return max(1, min(on_cores, len(gpus) * min(map(runs_at_once, gpus)) if gpus else on_cores))
 
 
 def _present(wanted: list[str] | None) -> list[str]:
@@ -133,7 +138,7 @@ def _on_dask_worker(work: Work, threads: int, gpus: list[str] | None) -> Any:
 
 @cache
 def _slots_of_worker(cores: int, threads: int, gpus: tuple[str, ...]) -> _Slots:
-    slots = _Slots(max(1, min(cores // threads, len(gpus) or cores)), threads, list(gpus))
+    slots = _Slots(_places(cores // threads, list(gpus)), threads, list(gpus))
     Finalize(None, slots.close, exitpriority=100)  # or the worker would wait for them when it ends
     return slots
 

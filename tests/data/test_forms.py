@@ -109,7 +109,8 @@ def test_a_folder_of_parquet_parts_is_one_table():
 def test_a_workbook_is_read_like_its_csv():
     dated = ROWS.assign(timestamp=pd.to_datetime(ROWS["timestamp"] * 12, unit="h"))
     dated.to_excel("one.xlsx", index=False, startrow=2)
-    assert rows_of("one.xlsx") == expected()
+    Path("one.tar").write_bytes(tarred({"one.xlsx": Path("one.xlsx").read_bytes()}))
+    assert rows_of("one.xlsx") == rows_of("one.tar") == expected()
     with pd.ExcelWriter("two.xlsx") as book:
         ROWS.to_excel(book, sheet_name="Sales", index=False)
         ROWS.assign(item_id=10**17 + ROWS.index).to_excel(book, sheet_name="Long", index=False)

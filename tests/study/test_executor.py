@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import psutil
@@ -124,8 +125,20 @@ def test_cores_and_gpus_are_shared_out(monkeypatch, cores, gpus, settings, optio
     monkeypatch.setattr(workers, "_Slots", lambda *args: made.append(args) or slots(*args))
     monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr(
+        torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=12 * 10**9)
+    )
     with workers.workers_for(Settings(**settings), configure(options), jobs):
         assert made == [expected]
+
+
+@pytest.mark.parametrize(
+    ("gigabytes", "cores", "count"), [(24, 16, 6), (140, 16, 8), (140, 3, 3), (4, 16, 2)]
+)
+def test_runs_share_a_card_as_far_as_its_memory_and_the_cores_go(monkeypatch, gigabytes, cores, count):
+    card = SimpleNamespace(total_memory=gigabytes * 10**9)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
+    assert workers._places(cores, ["0", "1"]) == count
 
 
 @pytest.mark.parametrize(

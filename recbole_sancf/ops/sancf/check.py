@@ -1,5 +1,6 @@
 """Holds the Triton kernels against the reference, on the user's own card."""
 
+import warnings
 from collections.abc import Callable
 
 import torch
@@ -38,4 +39,5 @@ def _example(pairs: int, in_features: int, width: int, depth: int) -> list[Tenso
 def _score_and_gradients(score: Callable[..., Tensor], inputs: list[Tensor]) -> list[Tensor]:
     x, weight, bias, *hidden = leaves = [tensor.detach().requires_grad_() for tensor in inputs]
     scores = score(x, list(zip(hidden[::2], hidden[1::2], strict=True)), 0.0, weight, bias)
-    return [scores.detach(), *torch.autograd.grad(scores, leaves, torch.linspace(0, 1, len(x)).to(x))]
+    with warnings.catch_warnings(action="ignore"):  # torch remarks on its thread's first use of cuBLAS
+        return [scores.detach(), *torch.autograd.grad(scores, leaves, torch.linspace(0, 1, len(x)).to(x))]

@@ -11,15 +11,16 @@ from triton import JITFunction, cdiv, next_power_of_2
 from recbole_sancf.ops.sancf import kernels, reference
 from recbole_sancf.ops.sancf.reference import Layers
 
-MAX_WIDTH = 512  # beyond it, torch's own products are faster
+MAX_WIDTH = 512  # wider layers take torch's own products
 MAX_DEPTH = 64  # a pair's attention matrix has to fit a block's registers
 MANY_PAIRS = 8192  # from here on, tall tiles still give every multiprocessor a block
 
-# The tiles and launch settings, as measured on an H100.
-_FEW = {"ROWS": 16, "COLUMNS": 128, "SLAB": 32, "num_warps": 8, "num_stages": 3}
-_MANY = {"ROWS": 128, "COLUMNS": 128, "SLAB": 32, "num_warps": 8, "num_stages": 2}
-_WEIGHTS = {"TILE": 32, "SLAB": 64, "num_warps": 4, "num_stages": 3}
-_ATTENTION = {"SLAB": 32, "num_warps": 2, "num_stages": 2}
+# The tiles and launch settings that were fastest on an H200.
+_FEW = {"ROWS": 16, "COLUMNS": 128, "SLAB": 64, "num_warps": 4, "num_stages": 3}
+_MANY = {"ROWS": 64, "COLUMNS": 128, "SLAB": 32, "num_warps": 4, "num_stages": 3}
+_BACKWARD = {"ROWS": 16, "COLUMNS": 128, "SLAB": 32, "num_warps": 8, "num_stages": 3}
+_WEIGHTS = {"TILE": 32, "SLAB": 32, "num_warps": 4, "num_stages": 3}
+_ATTENTION = {"SLAB": 32, "num_warps": 1, "num_stages": 1}
 
 
 def hidden_states(x: Tensor, layers: Layers, dropout: float) -> Tensor:
@@ -77,7 +78,7 @@ class _HiddenStates(torch.autograd.Function):
         x, first, later, states = ctx.saved_tensors
         n, depth, width = states.shape
         grad_x, grad_first, grad_later, grad_z = map(torch.empty_like, ctx.saved_tensors)
-        tiles = _fitted(_FEW, width)
+        tiles = _fitted(_BACKWARD, width)
         kernels.layers_backward[(cdiv(n, tiles["ROWS"]),)](
             grad_states.contiguous(), first, later, states, grad_z, grad_x, ctx.scale, **ctx.sizes, **tiles
         )
