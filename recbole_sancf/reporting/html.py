@@ -30,7 +30,7 @@ def as_html(comparisons: list[Comparison], slices: pd.DataFrame) -> str:
     results = [record.result for comparison in comparisons for record in comparison.finished]
     versions = dict.fromkeys(f"{name} {v}" for result in results for name, v in result["versions"].items())
     devices = dict.fromkeys(result["device"] for result in results)
-    overview = [table(comparisons) for table in (paper.winners_table, paper.results_table, paper.costs_table)]
+    overview = [table(comparisons) for table in (paper.winners_table, paper.results_table)]
     sections = [_section(comparison, slices) for comparison in comparisons]
     return _template("report").render(
         overview=overview, sections=sections, versions=versions, devices=devices
@@ -43,6 +43,7 @@ def _section(comparison: Comparison, slices: pd.DataFrame) -> dict[str, Any]:
         "counts": next((record.result["counts"] for record in comparison.finished), None),
         "main": tables.main_table(comparison),
         "failures": tables.failures(comparison),
+        "costs": paper.costs_table([comparison])._replace(groups=()),
         "tuned": tables.tuned_table(comparison),
         "intervals": tables.interval_table(comparison),
         "figures": [

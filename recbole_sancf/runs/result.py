@@ -53,7 +53,7 @@ def values_in_force(folder: RunFolder, model: torch.nn.Module) -> Values:
 
 def count_parameters(model: torch.nn.Module) -> int:
     fitted = model.solution.values() if isinstance(model, FittedModel) else ()
-    return sum(tensor.numel() for tensor in fitted or model.parameters())
+    return sum(tensor.numel() for tensor in fitted or model.parameters() if tensor.is_floating_point())
 
 
 def _backend(trainer: ResumableTrainer) -> Backend:
