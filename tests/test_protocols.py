@@ -233,3 +233,9 @@ def test_the_faster_lightgcn_has_the_loss_and_gradients_of_recboles(tastes):
     ]
     torch.testing.assert_close(*losses)
     torch.testing.assert_close(*gradients, atol=1e-9, rtol=1e-4)
+
+
+@pytest.mark.parametrize("protocol", ["paper", "recbole"])
+def test_a_loaders_worker_changes_no_batch(train, protocol):
+    alone, helped = (train("MultiDAE", protocol=protocol, worker=count) for count in (0, 1))
+    assert helped.test_result == alone.test_result

@@ -20,7 +20,7 @@ import recbole
 import scipy.sparse
 import torch
 from recbole.config import Config
-from recbole.data.dataloader import FullSortEvalDataLoader, NegSampleEvalDataLoader
+from recbole.data.dataloader import AbstractDataLoader, FullSortEvalDataLoader, NegSampleEvalDataLoader
 from recbole.model.general_recommender import DiffRec, LDiffRec
 from recbole.utils import case_study
 from tqdm import tqdm
@@ -33,6 +33,7 @@ def apply() -> None:
     _repair_pandas()
     _repair_checkpoints(quick_start)
     _repair_download()
+    _repair_workers()
     _repair_full_sort_topk()
     _repair_diffusion_models()
 
@@ -179,6 +180,21 @@ def _repair_download() -> None:
             torch.distributed.barrier()
 
     _bind("data.dataset.dataset", torch=_view(torch, distributed=_view(torch.distributed, barrier=barrier)))
+
+
+def _repair_workers() -> None:
+    """RecBole's loaders cannot be sent to a new process, and Python 3.14 no longer forks unless asked to."""
+    stock = AbstractDataLoader.__init__
+
+    @wraps(stock)
+    def init(loader: AbstractDataLoader, *args: Any, **kwargs: Any) -> None:
+        stock(loader, *args, **kwargs)
+        if loader.num_workers and sys.platform == "linux":
+            loader.multiprocessing_context = "fork"
+        else:
+            loader.num_workers = 0
+
+    AbstractDataLoader.__init__ = init
 
 
 def _repair_full_sort_topk() -> None:
