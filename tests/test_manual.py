@@ -12,7 +12,7 @@ from tests.helpers import SCRIPT, write_dataset
 
 ROOT = SCRIPT.parent
 PAGES = ["command", "data", "runs", "compare", "tune", "audit", "inspect", "python", "recipes"]
-NEEDS_OTHER_DATA = ("saved/", "yelp", "gowalla")  # join.md has a test of its own
+NEEDS_OTHER_DATA = ("saved/", "yelp", "ratings.csv")  # join.md has a test of its own
 
 
 @pytest.fixture
