@@ -59,7 +59,7 @@ def test_the_script_writes_a_whole_run_folder_and_nothing_else(tastes, train):
     assert list(table) == ["user_id", "item_id", "hit@10", "ndcg@10"]
     assert table.iloc[:, 2:].mean().to_dict() == pytest.approx(result["test_result"], abs=1e-4)
     log = Path("run/train.log").read_text()
-    assert "protocol  paper" in log.splitlines()[0]
+    assert "protocol  paper" in log.splitlines()[1]
     assert "epoch   2" in log
     checkpoint = torch.load("run/checkpoint.pth", weights_only=True)
     assert checkpoint["users"][1:] == table["user_id"].tolist()

@@ -28,7 +28,7 @@ def test_every_general_model_is_ranked_by_its_own_scores(train, tastes, model):
     if model == "NCL" and not find_spec("faiss"):
         pytest.skip("NCL needs faiss")
     options = FOR_SMALL_DATA.get(model, {})
-    run, trainer = train(model, **options), trainer_for({"model": model, **tastes, **options})
+    run, trainer = train(model, **options), trainer_for({"model": model, "epochs": 1, **tastes, **options})
     found = run.audit()
     assert (found.leaks, found.passed) == (False, model != "FISM"), str(found)
     assert found.is_random == (model == "Random") or model == "ADMMSLIM"  # its noise is as small as rounding

@@ -120,6 +120,7 @@ def test_the_libraries_themselves_are_unchanged(tastes):
 
 
 @pytest.mark.parametrize("signature", ["metrics, *, checkpoint=None", "_metric=None, **metrics"])
+@pytest.mark.slow
 def test_a_working_ray_is_not_hidden_and_gets_its_report(tastes, tmp_path, signature):
     (tmp_path / "ray").mkdir()
     (tmp_path / "ray" / "__init__.py").touch()

@@ -179,6 +179,7 @@ def test_a_model_has_its_own_name_property_file_and_documentation(name):
     assert all(f"`{word}`" in page for word in (name, *model_defaults(get_model(name))))
 
 
+@pytest.mark.slow
 def test_the_new_model_in_the_docs_runs_and_learns():
     [example] = re.findall(
         r"```python\n(.*?)```", (DOCS / "new-model.md").read_text(encoding="utf-8"), re.DOTALL

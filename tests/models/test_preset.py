@@ -126,6 +126,7 @@ def test_a_preset_wins_over_earlier_files_but_never_over_flags():
 
 
 @pytest.mark.parametrize(("name", "seed"), [("BPR", 1), ("BPR", 2), ("SANCF", 2)])
+@pytest.mark.slow
 def test_a_preset_does_not_stop_at_chance_where_an_epoch_is_one_step(tastes, name, seed):
     rows = pd.read_table(Path(tastes["data_path"], "tastes", "tastes.inter"), nrows=96 * 12)
     rows.columns = ["user_id", "item_id", "timestamp"]

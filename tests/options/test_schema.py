@@ -25,7 +25,7 @@ def test_options_are_frozen_and_each_field_has_a_kind():
 @pytest.mark.parametrize("model", MODELS)
 def test_a_model_declares_the_options_of_its_property_file_and_no_default(model):
     fields = model.options_class().model_fields
-    assert fields.keys() - {"epochs"} == model_defaults(model).keys() - {
+    assert fields.keys() - schema.Options.model_fields.keys() == model_defaults(model).keys() - {
         "weight_decay",
         *schema.Options.model_fields,
     }

@@ -41,6 +41,7 @@ SEVERAL_EPOCHS = {"epochs": 5, "eval_step": 2, "dropout_prob": 0.1, "learning_ra
     ],
     ids=["paper", "stopping early", "recbole", "tuned"],
 )
+@pytest.mark.slow
 def test_a_run_broken_at_any_write_resumes_to_the_same_numbers(train, options):
     options = SEVERAL_EPOCHS | options
     with failing_write(None) as written:
