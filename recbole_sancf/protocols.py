@@ -32,7 +32,7 @@ from recbole_sancf.data.frames import Frames, id_types
 from recbole_sancf.data.presplit import PresplitDataset
 from recbole_sancf.data.publishers import Publisher
 from recbole_sancf.data.snapshot import READER, Data, Snapshot, StoredDataset
-from recbole_sancf.data.split import Splits
+from recbole_sancf.data.split import Splits, describe_split
 from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.evaluator import Evaluator
 from recbole_sancf.evaluation.lists import Lists
@@ -185,7 +185,7 @@ class Protocol(ABC):
         )
         refit = ", refitted with the validation rows" * bool(options.refit)
         name = options.protocol + ", changed by your options" * is_changed
-        return f"{name} ({_describe_split(options)}, {candidates}{refit})"
+        return f"{name} ({describe_split(options)}, {candidates}{refit})"
 
     def _data(self, name: str, stamps: dict[str, list[int]], dataset: Dataset, config: Config) -> Data:
         parts, loaders = self._split(dataset, config)
@@ -199,19 +199,6 @@ class Protocol(ABC):
                     f"--unload_col.inter={NEGATIVES} draws negatives in their place"
                 )
         return Data(name, stamps, dataset, splits, config, loaders)
-
-
-def _describe_split(options: Options) -> str:
-    if options.is_presplit:
-        return "given split"
-    split: Any = options.eval_args["split"]
-    [(method, parts)], order = split.items(), "by time" if options.splits_by_time else "at random"
-    if method == "LS":
-        return f"leave one out {order}"
-    shares = ":".join(map(str, parts))
-    if method == "TS":
-        return f"{shares} split with one test date for all users and each user's validation {order}"
-    return f"{shares} split of {'all rows' if options.splits_globally else 'each user'} {order}"
 
 
 def _stamp(file: Path) -> list[int]:

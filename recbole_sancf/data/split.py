@@ -11,6 +11,7 @@ from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from scipy.sparse import csr_array
 
+from recbole_sancf.options.schema import Options
 from recbole_sancf.pairs import fingerprint, ids_of, in_order_of_users, pair_matrix
 
 
@@ -88,6 +89,19 @@ class Splits(NamedTuple):
     def _other_pairs(self, *kinds: str) -> list[csr_array]:
         others = getattr(self.train, "other_pairs", {})  # RecBole's own datasets have none
         return [pair_matrix(self.train, others[kind]) for kind in kinds if kind in others]
+
+
+def describe_split(options: Options) -> str:
+    if options.is_presplit:
+        return "given split"
+    split: Any = options.eval_args["split"]
+    [(method, parts)], order = split.items(), "by time" if options.splits_by_time else "at random"
+    if method == "LS":
+        return f"leave one out {order}"
+    shares = ":".join(map(str, parts))
+    if method == "TS":
+        return f"{shares} split with one test date for all users and each user's validation {order}"
+    return f"{shares} split of {'all rows' if options.splits_globally else 'each user'} {order}"
 
 
 def drawn_order(moments: np.ndarray, users: pd.Series, items: pd.Series, seed: int) -> np.ndarray:

@@ -1,14 +1,13 @@
 """Counts how far stock RecBole's known faults touch a run of protocol `recbole`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import AbstractContextManager
 
 import torch
 from recbole.evaluator import Collector
 from torch import Tensor
 
 from recbole_sancf.data.split import Splits
+from recbole_sancf.evaluation.pair_ranks import watching_scores
 from recbole_sancf.pairs import pair_matrix
 
 _MEANINGS = {
@@ -24,26 +23,22 @@ def of_data(splits: Splits) -> dict[str, int]:
     return {"test_pairs_in_training": int(repeated), **getattr(splits.train, "faults", {})}
 
 
-@contextmanager
-def counting_ties(collector: Collector, faults: dict[str, int], leaves_out: bool) -> Iterator[None]:
+def counting_ties(
+    collector: Collector, faults: dict[str, int], leaves_out: bool
+) -> AbstractContextManager[None]:
     """Looks at the scores that RecBole collects within the block. See `Recommender` for `leaves_out`."""
-    collect, faults["tied_users"] = collector.eval_batch_collect, 0
+    faults["tied_users"] = 0
 
-    def count(scores: Tensor, interaction: Any, rows: Tensor, items: Tensor) -> None:
-        if scores.ndim == 2:  # value metrics rank nothing
-            if leaves_out:  # RecBole fills a short list with any items of -inf, which must not be hits
-                own, scores = scores[rows, items], scores.clamp(min=torch.finfo(scores.dtype).min)
-                scores[rows, items] = own
-            top = scores.topk(min(max(collector.topk) + 1, scores.shape[1])).values
-            is_tied = (top[rows] == scores[rows, items][:, None]).sum(dim=1) > 1
-            faults["tied_users"] += len(rows[is_tied.cpu()].unique())
-        collect(scores, interaction, rows, items)
+    def count(scores: Tensor, rows: Tensor, items: Tensor) -> Tensor:
+        if leaves_out:  # RecBole fills a short list with any items of -inf, which must not be hits
+            own, scores = scores[rows, items], scores.clamp(min=torch.finfo(scores.dtype).min)
+            scores[rows, items] = own
+        top = scores.topk(min(max(collector.topk) + 1, scores.shape[1])).values
+        is_tied = (top[rows] == scores[rows, items][:, None]).sum(dim=1) > 1
+        faults["tied_users"] += len(rows[is_tied.cpu()].unique())
+        return scores
 
-    collector.eval_batch_collect = count
-    try:
-        yield
-    finally:
-        collector.eval_batch_collect = collect
+    return watching_scores(collector, count)
 
 
 def describe_faults(faults: dict[str, int]) -> str:

@@ -1,7 +1,7 @@
 """Where each held-out item ends up among its candidates."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ PAIRS = "rec.pairs"  # where an evaluation keeps its `pair_records`
 
 def mean_ranks(scores: Tensor, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Of these cells, whose rows ascend. Cells that tie share the mean of their ranks."""
-    # numpy sorts with vector instructions, ten times as fast as torch on a CPU.
+    # On a CPU, numpy sorts with vector instructions.
     ascending = torch.from_numpy(np.sort(scores.numpy())) if scores.is_cpu else scores.sort().values
     places = np.arange(len(rows)) - np.searchsorted(rows, rows)
     own = scores.new_zeros(len(scores), int(places.max(initial=0)) + 1)
@@ -36,22 +36,34 @@ def pair_records(
 
 
 @contextmanager
-def recording_ranks(collector: Collector, records: list[pd.DataFrame]) -> Iterator[None]:
-    """Adds those of each batch that RecBole's own evaluation collects within the block."""
-    collect, n_lists = collector.eval_batch_collect, 0
+def watching_scores(
+    collector: Collector, watch: Callable[[Tensor, Tensor, Tensor], Tensor]
+) -> Iterator[None]:
+    """`watch` gets each batch's scores and its held-out rows and items, and returns the scores to collect."""
+    collect = collector.eval_batch_collect
 
-    def record(scores: Tensor, interaction: Any, rows: Tensor, items: Tensor) -> None:
-        nonlocal n_lists
-        if scores.ndim == 2:  # value metrics rank nothing
-            lists, held_out = torch.stack([rows, items]).unique(dim=1).cpu().numpy()
-            top = scores.topk(max(collector.topk)).indices.cpu().numpy()
-            own = pair_records(lists, held_out, mean_ranks(scores, lists, held_out), top)
-            records.append(own.assign(list=lists + n_lists))
-            n_lists += len(scores)
-        collect(scores, interaction, rows, items)
+    def watched(scores: Tensor, interaction: Any, rows: Tensor, items: Tensor) -> None:
+        is_ranking = scores.ndim == 2  # value metrics rank nothing
+        collect(watch(scores, rows, items) if is_ranking else scores, interaction, rows, items)
 
-    collector.eval_batch_collect = record
+    collector.eval_batch_collect = watched
     try:
         yield
     finally:
         collector.eval_batch_collect = collect
+
+
+def recording_ranks(collector: Collector, records: list[pd.DataFrame]) -> AbstractContextManager[None]:
+    """Adds those of each batch that RecBole's own evaluation collects within the block."""
+    n_lists = 0
+
+    def record(scores: Tensor, rows: Tensor, items: Tensor) -> Tensor:
+        nonlocal n_lists
+        lists, held_out = torch.stack([rows, items]).unique(dim=1).cpu().numpy()
+        top = scores.topk(max(collector.topk)).indices.cpu().numpy()
+        own = pair_records(lists, held_out, mean_ranks(scores, lists, held_out), top)
+        records.append(own.assign(list=lists + n_lists))
+        n_lists += len(scores)
+        return scores
+
+    return watching_scores(collector, record)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from recbole_sancf.bridge.registry import stored_name
 from recbole_sancf.errors import RunError
@@ -14,6 +15,7 @@ from recbole_sancf.runs.run import Run
 from recbole_sancf.study.cache_key import metrics_code, short_hash
 from recbole_sancf.study.executor import executor_for
 from recbole_sancf.study.request import Settings
+from recbole_sancf.study.runner import with_errors
 from recbole_sancf.study.spec import RunSpec, rank_again
 from recbole_sancf.study.store import StudyFolder
 
@@ -53,8 +55,10 @@ def rescored(
     if not specs:
         return placed
     with executor_for(settings, machine, len(records), len(specs)) as executor:
-        errors = {spec.folder: error for spec, _, error in executor.run(iter(specs.values())) if error}
-    return [replace(run, error=errors[run.folder]) if run.folder in errors else run for run in placed]
+        errors: dict[Path, str | None] = {
+            spec.folder: error for spec, _, error in executor.run(iter(specs.values())) if error
+        }
+    return with_errors(placed, errors)
 
 
 def _checked(record: RunRecord, model: str | type, scoring: Values) -> Values:

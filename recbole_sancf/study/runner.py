@@ -221,8 +221,8 @@ def _train(plan: list[Planned], executor: Executor) -> list[RunRecord]:
     for spec, _, error in executor.run(by_urgency()):
         errors[spec.folder] = error
         seconds[row_of[spec.folder]] = perf_counter() - starts[spec.folder]
-    return _with_errors([record for record, _ in plan], errors)
+    return with_errors([record for record, _ in plan], errors)
 
 
-def _with_errors(records: list[RunRecord], errors: dict[Path, str | None]) -> list[RunRecord]:
+def with_errors(records: list[RunRecord], errors: dict[Path, str | None]) -> list[RunRecord]:
     return [replace(run, error=errors[run.folder]) if run.folder in errors else run for run in records]

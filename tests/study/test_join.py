@@ -135,7 +135,6 @@ def test_run_folders_are_joined_too(train):
     assert (new.config["epochs"], new.config["eval_seed"]) == (1, 3)
 
 
-@pytest.mark.slow
 def test_the_guide_runs_and_keeps_the_old_numbers():
     guide = (SCRIPT.parent / "docs" / "join.md").read_text("utf-8").replace("ml-100k", "tastes")
     script, *_ = re.findall(r"```python\n(.*?)```", guide, re.DOTALL)
