@@ -9,7 +9,14 @@ from torch import Tensor
 from recbole_sancf.errors import RunError
 from recbole_sancf.memory import require_memory
 from recbole_sancf.models.linear import LinearModel
-from recbole_sancf.ops.sparse_algebra import blocks, from_rows, inverse_gram, largest_of_rows, times_dense
+from recbole_sancf.ops.sparse_algebra import (
+    blocks,
+    from_rows,
+    inverse_gram,
+    largest_of_rows,
+    multiplier,
+    times_dense,
+)
 
 FEWER_ITEMS = "keep fewer items with item_inter_num_interval, or choose another model"
 
@@ -65,21 +72,19 @@ class ItemKNN(LinearModel):
             raise RunError("ItemKNN needs a k of at least 1, and item or user as its knn_method")
         super().__init__(config, dataset)
         nearest = from_rows(**self.solution)
-        self.factors = (nearest, self.history) if self.by_users else (self.history, nearest.T.tocsr())
+        self.left, right = (nearest, self.history) if self.by_users else (self.history, nearest.T.tocsr())
+        self.times_right = multiplier(right)
 
     def solve(self) -> dict[str, Tensor]:
         vectors = self.history if self.by_users else self.history.T.tocsr()
-        transposed, norms = vectors.T.tocsr(), np.sqrt(vectors.sum(axis=1))
+        overlaps, norms = multiplier(vectors.T.tocsr()), torch.from_numpy(np.sqrt(vectors.sum(axis=1)))
 
-        def cosines(rows: slice) -> np.ndarray:
+        def cosines(rows: slice) -> Tensor:
             """Rounded as in RecBole, so that the same neighbours win a tie."""
-            shared = (vectors[rows] @ transposed).tocoo()
-            shared.data *= 1 / (norms[rows][shared.row] * norms[shared.col] + self.shrink + 1e-6)
-            np.fill_diagonal((dense := shared.toarray())[:, rows], 0)
-            return dense
+            scale = torch.outer(norms[rows], norms).add_(self.shrink).add_(1e-6).reciprocal_()
+            return scale.mul_(overlaps(vectors[rows]))
 
         return largest_of_rows(len(norms), self.k, cosines)
 
     def rows(self, users: np.ndarray) -> Tensor:
-        left, right = self.factors
-        return torch.from_numpy((left[users] @ right).toarray())
+        return self.times_right(self.left[users])

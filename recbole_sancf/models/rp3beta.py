@@ -1,13 +1,12 @@
 """A random walk of three steps, with popular items weighted down (Paudel et al., TiiS 2017)."""
 
 import numpy as np
-import torch
 from recbole.data.dataset import Dataset
 from scipy.sparse import diags_array
 from torch import Tensor
 
 from recbole_sancf.models.linear import LinearModel, inverse_power
-from recbole_sancf.ops.sparse_algebra import from_rows, largest_of_rows, through_users
+from recbole_sancf.ops.sparse_algebra import from_rows, largest_of_rows, multiplier, through_users
 from recbole_sancf.options import types as t
 from recbole_sancf.options.schema import ModelOptions
 from recbole_sancf.pairs import pair_matrix
@@ -31,18 +30,15 @@ class RP3beta(LinearModel):
         damped = diags_array(inverse_power(of_items, self.options.beta)) @ pairs.T
         self.from_users = (damped @ diags_array(inverse_power(of_users, alpha))).tocsr()
         super().fit(train)
-        self.weights = from_rows(**self.solution) if self.options.k else None
+        self.times_weights = multiplier(from_rows(**self.solution)) if self.options.k else None
 
     def solve(self) -> dict[str, Tensor]:
-        to_items = self.from_users.T.tocsr()
-
-        def walks(items: slice) -> np.ndarray:
-            np.fill_diagonal((weights := (self.to_users[items] @ to_items).toarray())[:, items], 0)
-            return weights
-
-        return largest_of_rows(self.n_items, self.options.k, walks) if self.options.k else {}
+        if not self.options.k:
+            return {}
+        walk_on = multiplier(self.from_users.T.tocsr())
+        return largest_of_rows(self.n_items, self.options.k, lambda items: walk_on(self.to_users[items]))
 
     def rows(self, users: np.ndarray) -> Tensor:
-        if self.weights is None:  # W is never formed
+        if self.times_weights is None:  # W is never formed
             return through_users(self.history[users], self.to_users, self.from_users)
-        return torch.from_numpy((self.history[users] @ self.weights).toarray())
+        return self.times_weights(self.history[users])

@@ -1,6 +1,7 @@
 """Products and inverses for the fitted models, a block at a time, so that a large matrix exists only once."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,6 +11,8 @@ from torch import Tensor
 from torch.nn import functional
 
 _CELLS_AT_ONCE = 2**22
+_MOST_DENSE_CELLS = 2**25
+_SPARSE_COST = 50  # of one multiplication in scipy's sparse product, against one in a dense row
 
 
 def blocks(height: int, width: int) -> Iterator[slice]:
@@ -25,6 +28,17 @@ def times_dense(matrix: csr_array, dense: Tensor) -> Tensor:
     )
 
 
+def multiplier(right: csr_array) -> Callable[[csr_array], Tensor]:
+    """Maps `left` to `left @ right`, as a dense tensor. A small, full `right` is faster held dense."""
+    if right.shape[0] * right.shape[1] <= min(_MOST_DENSE_CELLS, _SPARSE_COST * right.nnz):
+        return partial(times_dense, dense=torch.from_numpy(right.toarray()))
+    return partial(_times_sparse, right=right)
+
+
+def _times_sparse(matrix: csr_array, right: csr_array) -> Tensor:
+    return torch.from_numpy((matrix @ right).toarray())
+
+
 def through_users(history: csr_array, first: csr_array, second: csr_array) -> Tensor:
     """`history @ first @ second.T`, where both are items x users."""
     neighbours = (history @ first).T.tocsr().toarray()
@@ -33,10 +47,10 @@ def through_users(history: csr_array, first: csr_array, second: csr_array) -> Te
 
 def inverse_gram(matrix: csr_array, ridge: float) -> Tensor:
     """(X X^T + ridge I)^-1, by a Cholesky factorisation in place."""
-    n, transposed = matrix.shape[0], matrix.T.tocsr()
+    n, overlaps = matrix.shape[0], multiplier(matrix.T.tocsr())
     gram = np.zeros((n, n), np.float32)
     for rows in blocks(n, n):
-        (matrix[rows] @ transposed).toarray(out=gram[rows])
+        gram[rows] = overlaps(matrix[rows]).numpy()
     gram[np.diag_indices(n)] += ridge
     # LAPACK reads by columns, so its upper triangle is the lower one of `gram`.
     factor, failed_at = lapack.spotrf(gram.T, overwrite_a=True, clean=False)
@@ -50,12 +64,13 @@ def inverse_gram(matrix: csr_array, ridge: float) -> Tensor:
     return inverse
 
 
-def largest_of_rows(n: int, k: int, rows_at: Callable[[slice], np.ndarray]) -> dict[str, Tensor]:
-    """The `columns` and `values` (n, k) of the k largest cells in each row of an n x n matrix."""
+def largest_of_rows(n: int, k: int, rows_at: Callable[[slice], Tensor]) -> dict[str, Tensor]:
+    """The `columns` and `values` (n, k) of each row's k largest cells off the diagonal of an n x n matrix."""
     k = min(k, n)
     columns, values = np.empty((n, k), np.int32), np.empty((n, k), np.float32)
     for rows in blocks(n, n):
-        dense = rows_at(rows)
+        dense = rows_at(rows).numpy()
+        np.fill_diagonal(dense[:, rows], 0)
         columns[rows] = np.argpartition(-dense, k - 1, axis=1)[:, :k]
         values[rows] = np.take_along_axis(dense, columns[rows], axis=1)
     return {"columns": torch.from_numpy(columns), "values": torch.from_numpy(values)}

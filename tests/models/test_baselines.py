@@ -19,6 +19,7 @@ from recbole_sancf import RunError
 from recbole_sancf.bridge.config import to_config
 from recbole_sancf.folder import read_tensors
 from recbole_sancf.models.gfcf import GFCF
+from recbole_sancf.ops.sparse_algebra import from_rows
 from recbole_sancf.pairs import pair_matrix
 from recbole_sancf.protocols import protocol_of
 from recbole_sancf.runs.configure import configure
@@ -59,6 +60,12 @@ def several_blocks(monkeypatch):
     monkeypatch.setattr("recbole_sancf.models.linear._SCORES_AT_ONCE", 300)
 
 
+@pytest.fixture(params=[0, 10**6], ids=["sparse", "dense"])
+def either_product(request, monkeypatch):
+    monkeypatch.setattr("recbole_sancf.ops.sparse_algebra._MOST_DENSE_CELLS", request.param)
+
+
+@pytest.mark.usefixtures("either_product")
 @FEW
 @given(SHAPES, st.integers(0, 99), st.sampled_from([0.5, 1.0]), st.sampled_from([0.0, 0.4]))
 def test_rp3beta_walks_three_steps(shape, seed, alpha, beta):
@@ -68,7 +75,9 @@ def test_rp3beta_walks_three_steps(shape, seed, alpha, beta):
     weights = steps[0] @ steps[1] / counts**beta
     np.testing.assert_allclose(scores(model), pairs @ weights, atol=1e-5)
     np.fill_diagonal(weights, 0)
-    kept = made("RP3beta", shape, seed, alpha=alpha, beta=beta, k=3)[0].weights.toarray()
+    pruned = made("RP3beta", shape, seed, alpha=alpha, beta=beta, k=3)[0]
+    kept = from_rows(**pruned.solution).toarray()
+    np.testing.assert_allclose(scores(pruned), pairs @ kept, atol=1e-5)
     np.testing.assert_allclose(kept[kept > 0], weights[kept > 0], atol=1e-5)
     np.testing.assert_allclose(kept.sum(axis=1), np.sort(weights)[:, -3:].sum(axis=1), atol=1e-5)
 
@@ -138,6 +147,7 @@ def test_xsimgcl_has_the_papers_loss_and_gradients(backend, layer, monkeypatch):
     torch.testing.assert_close(torch.autograd.grad(loss, tables), torch.autograd.grad(expected, tables))
 
 
+@pytest.mark.usefixtures("either_product")
 @FEW
 @given(SHAPES, st.integers(0, 99))
 def test_ease_and_item_knn_give_recboles_scores(shape, seed):
