@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import torch
 from recbole.data import data_preparation
-from recbole.data.dataloader import FullSortEvalDataLoader
 from recbole.trainer import Trainer
 from recbole.utils import get_model, init_seed
 from scipy.sparse import csr_matrix
@@ -30,7 +29,7 @@ from recbole_sancf.protocols import protocol_of
 from recbole_sancf.runs.configure import configure
 
 Options = dict[str, Any]
-RANKED_USERS = 3000  # of each side. The time is scaled to all
+VALIDATED_USERS = 6000
 LIGHTGCN = {"model": "LightGCN", "train_batch_size": 2048, "train_neg_sample_args.sample_num": 1}
 
 
@@ -53,20 +52,18 @@ def stock_parts(options: Options) -> tuple[float, Any, Any, Any]:
 
 def stock_ranking(options: Options) -> tuple[float, float]:
     fit, trainer, train, test = stock_parts(options)
-    some = FullSortEvalDataLoader(trainer.config, first_users(test.dataset, RANKED_USERS), test._sampler)
     trainer.eval_collector.data_collect(train)
     start = perf_counter()
-    score = [*trainer.evaluate(some, load_best_model=False).values()][-1]
-    return fit + (perf_counter() - start) * len(test.uid_list) / len(some.uid_list), score
+    score = [*trainer.evaluate(test, load_best_model=False).values()][-1]
+    return fit + perf_counter() - start, score
 
 
 def our_ranking(options: Options) -> tuple[float, float]:
     protocol, data = loaded(options)
-    state, test = protocol.model(data), data.splits.test
-    some = SomeUsers(protocol.options, data.splits._replace(test=first_users(test, RANKED_USERS)), "test")
-    share, start = len(some.candidates.users) / len(test.inter_feat["user_id"].unique()), perf_counter()
-    score = [*averages(some.config, some.collect(state.model)).values()][-1]
-    return state.build_seconds + (perf_counter() - start) / share, score
+    state, test = protocol.model(data), SomeUsers(protocol.options, data.splits, "test")
+    start = perf_counter()
+    score = [*averages(test.config, test.collect(state.model)).values()][-1]
+    return state.build_seconds + perf_counter() - start, score
 
 
 def stock_epoch(options: Options) -> tuple[float, None]:
@@ -87,7 +84,7 @@ def als_curve(options: Options, library: str) -> list[tuple[float, float]]:
 
     curve, (protocol, data) = [], loaded(options | {"model": "IALS"})
     splits, own = data.splits, protocol.options
-    valid = SomeUsers(own, splits._replace(valid=first_users(splits.valid, 2 * RANKED_USERS)), "valid")
+    valid = SomeUsers(own, splits._replace(valid=first_users(splits.valid, VALIDATED_USERS)), "valid")
     pairs = csr_matrix(pair_matrix(splits.train), dtype=np.float32)
     # The same loss, except that implicit has one L2 for all rows.
     l2 = own.reg_weight * (pairs.nnz / own.unobserved_weight + np.prod(pairs.shape)) * 2 / sum(pairs.shape)

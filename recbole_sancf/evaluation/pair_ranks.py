@@ -11,10 +11,17 @@ from recbole.evaluator import Collector
 from torch import Tensor
 
 PAIRS = "rec.pairs"  # where an evaluation keeps its `pair_records`
+# Counting the scores above each held-out one is a pass over its row, and a call's overhead.
+_PASSES_PER_SORT, _CELLS_PER_CALL = 30, 15_000
 
 
 def mean_ranks(scores: Tensor, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Of these cells, whose rows ascend. Cells that tie share the mean of their ranks."""
+    if scores.is_cpu and len(rows) * (scores.shape[1] + _CELLS_PER_CALL) < _PASSES_PER_SORT * scores.numel():
+        table = scores.numpy()
+        pairs = zip(map(table.__getitem__, rows), table[rows, columns], strict=True)
+        counts = [np.count_nonzero(row > own) + np.count_nonzero(row >= own) for row, own in pairs]
+        return (np.array(counts) + 1) / 2
     # On a CPU, numpy sorts with vector instructions.
     ascending = torch.from_numpy(np.sort(scores.numpy())) if scores.is_cpu else scores.sort().values
     places = np.arange(len(rows)) - np.searchsorted(rows, rows)

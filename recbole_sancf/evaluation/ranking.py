@@ -110,16 +110,13 @@ def _above_excluded(scores: Tensor) -> Tensor:
 
 def top_items(users: np.ndarray, items: np.ndarray, scores: Tensor, k: int, seed: int) -> np.ndarray:
     """The k best of each row of `items`, leaving out those that score -inf."""
-    running = ~(scores < _above_excluded(_at_most_kth(scores, k)))  # with all ties, and any NaN
-    cells = (
-        np.flatnonzero(running.numpy()) if running.is_cpu else running.flatten().nonzero()[:, 0].cpu().numpy()
-    )
-    rows, columns = np.divmod(cells, scores.shape[1])
+    rows, columns = (side.cpu().numpy() for side in _contending_cells(scores, k))
     values = scores[rows, columns].cpu().numpy()
     if np.isnan(values).any():
         raise RunError("the model gave a NaN score, so its ranking means nothing")
     contenders = items[rows, columns]
     order = np.lexsort((_tie_break_keys(users[rows], contenders, seed), -values, rows))
+    rows = rows[order]
     places = np.arange(len(rows)) - np.searchsorted(rows, rows)
     kept = places < k
     top = np.zeros((len(users), k), np.int64)
@@ -127,11 +124,21 @@ def top_items(users: np.ndarray, items: np.ndarray, scores: Tensor, k: int, seed
     return top
 
 
-def _at_most_kth(scores: Tensor, k: int) -> Tensor:
-    """The kth largest of the maxima of groups of cells in each row. Maxima cost far less than a topk."""
+def _contending_cells(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """The rows and columns of each row's top k, of all their ties, of any NaN, and of a few more.
+
+    The maxima of groups of cells cost far less than a topk, and the kth largest of them is a lower bound.
+    """
     size = max(1, min(_LARGEST_GROUP, scores.shape[1] // (8 * k)))
-    maxima = scores[:, : scores.shape[1] // size * size].unflatten(1, (size, -1)).amax(dim=1)
-    return maxima.topk(min(k, maxima.shape[1])).values[:, -1:]
+    n_groups = scores.shape[1] // size
+    groups = scores[:, : size * n_groups].unflatten(1, (size, n_groups))
+    maxima = groups.amax(dim=1)
+    bounds = _above_excluded(maxima.topk(min(k, n_groups)).values[:, -1:])
+    rows, group = (~(maxima < bounds)).nonzero().T
+    found, member = (~(groups[rows, :, group] < bounds[rows])).nonzero().T
+    last_rows, last = (~(scores[:, size * n_groups :] < bounds)).nonzero().T
+    columns = torch.cat([member * n_groups + group[found], size * n_groups + last])
+    return torch.cat([rows[found], last_rows]), columns
 
 
 def _tie_break_keys(users: np.ndarray, items: np.ndarray, seed: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Candidates, ties and metrics, each against a plain computation."""
 
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,10 +9,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
+from scipy.stats import rankdata
 
 from recbole_sancf import RunError
 from recbole_sancf.evaluation.candidates import Candidates
 from recbole_sancf.evaluation.metrics import PaperNDCG
+from recbole_sancf.evaluation.pair_ranks import mean_ranks
 from recbole_sancf.evaluation.ranking import rank, top_items
 
 
@@ -128,3 +131,17 @@ def test_paper_ndcg():
     hits = np.vstack([np.eye(4), [0, 0, 0, 0], [1, 0, 0, 1]]).astype(bool)
     values = metric.metric_info(hits, np.array([1, 1, 1, 1, 1, 2]))
     assert values[:, -1] == pytest.approx([1, 1, 1 / np.log2(3), 0.5, 0, 0.75])
+
+
+@pytest.mark.parametrize("passes", [0, 10**9], ids=["sorted", "counted"])
+@given(st.integers(0, 999), st.integers(2, 3000), st.integers(1, 9), st.sampled_from([3, 10**6]))
+def test_wide_rows_get_the_top_and_the_ranks_of_a_plain_sort(passes, seed, width, k, n_values):
+    rng, k = np.random.default_rng(seed), min(k, width)
+    scores, items = rng.integers(n_values, size=(4, width)).astype("f"), np.tile(np.arange(width), (4, 1))
+    top = top_items(np.arange(4), items, torch.tensor(scores), k, seed)
+    np.testing.assert_array_equal(np.take_along_axis(scores, top, 1), -np.sort(-scores)[:, :k])
+    assert all(len(set(row)) == k for row in top)
+    rows, columns = np.array([0, 0, 1, 3]), rng.integers(width, size=4)
+    with mock.patch("recbole_sancf.evaluation.pair_ranks._PASSES_PER_SORT", passes):
+        ranks = mean_ranks(torch.tensor(scores), rows, columns)
+    np.testing.assert_array_equal(ranks, rankdata(-scores, axis=1)[rows, columns])
