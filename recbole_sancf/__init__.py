@@ -10,7 +10,8 @@ from recbole_sancf.models import MODELS
 from recbole_sancf.models.base import EmbeddingModel, FittedModel, PairScorer, Recommender
 from recbole_sancf.runs.attention import Inspection
 from recbole_sancf.runs.configure import preset
-from recbole_sancf.runs.run import Run, load
+from recbole_sancf.runs.load import load
+from recbole_sancf.runs.run import Run
 from recbole_sancf.runs.train import train
 from recbole_sancf.study.compare import Study, compare
 from recbole_sancf.study.tune import Tuned, tune

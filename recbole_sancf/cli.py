@@ -14,8 +14,8 @@ from tabulate import tabulate
 
 from recbole_sancf.bridge.own import imported
 from recbole_sancf.data.files import explaining_faults
-from recbole_sancf.errors import RunError
-from recbole_sancf.runs.run import load
+from recbole_sancf.errors import RunError, cannot, missing
+from recbole_sancf.runs.load import load
 from recbole_sancf.runs.train import train
 from recbole_sancf.study.compare import compare
 from recbole_sancf.study.tune import tune
@@ -41,9 +41,20 @@ def run_command(command: str, arguments: Sequence[str]) -> int:
     except (RunError, OSError, ModuleNotFoundError, MemoryError) as error:
         if str(options.get("state")).lower() == "debug":
             traceback.print_exc()
-        _report(f"error: {str(error) or 'out of memory'}", error)
+        _report(f"error: {_explained(error)}", error)
         return 1
     return 0
+
+
+def _explained(error: Exception) -> object:
+    match error:
+        case OSError():
+            return cannot("use", error.filename or "a file", error)
+        case ModuleNotFoundError():
+            return missing("this", error)
+        case MemoryError():
+            return "out of memory: choose smaller sizes, or fewer workers"
+    return error
 
 
 def _report(message: str, error: BaseException) -> None:

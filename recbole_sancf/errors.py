@@ -1,12 +1,46 @@
 """Errors that the user can act on."""
 
+import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+_OF_THE_SYSTEM = {
+    code: problem
+    for problem, codes in {
+        "it does not exist: check the path": [errno.ENOENT],
+        "it is a folder: name a file": [errno.EISDIR],
+        "a file stands where a folder is needed: choose another path": [errno.ENOTDIR, errno.EEXIST],
+        "you have no permission: change that, or choose another path": [
+            errno.EACCES,
+            errno.EPERM,
+            errno.EROFS,
+        ],
+        "the disk is full: free some space": [errno.ENOSPC, errno.EDQUOT],
+        "its name is too long: choose a shorter one": [errno.ENAMETOOLONG],
+        "its links form a loop: choose another path": [errno.ELOOP],
+    }.items()
+    for code in codes
+}
+
 
 class RunError(ValueError):
     """A run cannot start or go on. The command prints the message as one line, without a traceback."""
+
+
+def cannot(action: str, path: object, error: OSError) -> RunError:
+    """For a file that the operating system refuses."""
+    problem = _OF_THE_SYSTEM.get(error.errno or 0) or f"the system reports {error.strerror or error}"
+    return RunError(f"cannot {action} {path}: {problem}")
+
+
+@contextmanager
+def prefixed(subject: object) -> Iterator[None]:
+    """Says what an error in the block is about, unless the subject is empty."""
+    try:
+        yield
+    except RunError as error:
+        raise RunError(f"{subject}: {error}" if subject else str(error)) from error
 
 
 @contextmanager

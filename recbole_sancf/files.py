@@ -10,7 +10,7 @@ from typing import IO
 
 import filelock
 
-from recbole_sancf.errors import RunError
+from recbole_sancf.errors import RunError, cannot
 
 StrPath = str | os.PathLike[str]
 
@@ -28,7 +28,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
-        raise RunError(f"cannot write {path}: {error.strerror or error}") from error
+        raise cannot("write", path, error) from error
     finally:
         partial.unlink(missing_ok=True)
 

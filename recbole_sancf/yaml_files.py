@@ -7,6 +7,9 @@ import yaml
 MAX_DEPTH = 30
 MAX_VALUES = 200_000
 MAX_BYTES = 10**6
+_USUAL_SLIPS = (
+    "indent evenly and without tabs, close each bracket, and put text with \\ : or * in single quotes"
+)
 
 
 class _Bounded(yaml.composer.Composer):
@@ -75,5 +78,11 @@ def _load(source: str | bytes, loader: Any) -> Any:
         raise yaml.YAMLError(f"it exceeds {MAX_BYTES:,} characters")
     try:
         return yaml.load(source, loader)
+    except yaml.reader.ReaderError as error:
+        raise yaml.YAMLError("it is no plain text: save it as UTF-8") from error
+    except yaml.MarkedYAMLError as error:
+        marks = filter(None, [error.context_mark, error.problem_mark])
+        lines = " to ".join(dict.fromkeys(str(mark.line + 1) for mark in marks))
+        raise yaml.YAMLError(f"it is no YAML at line {lines}: {_USUAL_SLIPS}") from error
     except (ValueError, OverflowError) as error:  # of a date or an escape that does not exist
-        raise yaml.YAMLError(str(error)) from error
+        raise yaml.YAMLError(f"it is no YAML: {_USUAL_SLIPS}") from error

@@ -16,6 +16,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from recbole.model.abstract_recommender import GeneralRecommender
 
 import recbole_sancf
 from recbole_sancf import RunError
@@ -52,6 +53,66 @@ def test_a_mistake_gets_one_line(tastes, capsys, monkeypatch, words, line):
     assert run_command("train", [*flags(tastes), "--epochs=1", *words.split()]) == 1
     [printed] = capsys.readouterr().err.splitlines()
     assert line in printed
+
+
+ATOMIC = "user_id:token\titem_id:token\trating:float\ttimestamp:float\n" + "".join(
+    f"u{user}\ti{(user + step) % 9}\t4\t{step}\n" for user in range(9) for step in range(5)
+)
+
+
+@pytest.mark.parametrize("protocol", ["paper", "recbole"])
+@pytest.mark.parametrize(
+    ("words", "files", "line"),
+    [
+        ("--load_col.inter=*", {"inter": ATOMIC + "u1\ti8\tfive\t9\n"}, "d.inter, line 47: rating is 'five'"),
+        ("--load_col.item=*", {"item": "item_id:token\tv:float_seq\ni1\ta b\n"}, "d.item"),
+        (
+            "--additional_feat_suffix=emb",
+            {},
+            "additional_feat_suffix must be a new one, with a file d.SUFFIX",
+        ),
+        ("--alias_of_user_id=friend", {}, "alias_of_ options must name loaded columns"),
+        ("--preload_weight={a:b}", {}, "preload_weight must map"),
+        ("--normalize_field=price", {}, "normalize_field, which must name loaded columns"),
+        ("--numerical_features=price", {}, "numerical_features must name loaded columns"),
+        ("--unused_col.inter=user_id", {}, "with unused_col.inter=['user_id']: change or remove"),
+        ("--TIME_FIELD=None --eval_args.order=TO", {}, "ordering by time needs a TIME_FIELD"),
+        ("--encoding=rot13", {}, "encoding must be the name of an encoding"),
+        ("--metrics=NDCG,AUC", {}, "choose one kind"),
+        (
+            "--config_files=d/d.yaml",
+            {"yaml": "epochs: 1\n  seed: 2"},
+            "d.yaml: it is no YAML at line 2: indent",
+        ),
+        ("--config_files=d", {}, "config file d: it is a folder: name a file"),
+        ("--output_dir=d/d.inter/run", {}, "a file stands where a folder is needed"),
+    ],
+)
+def test_a_librarys_complaint_becomes_a_line_of_ours(capsys, protocol, words, files, line):
+    Path("d").mkdir()
+    for suffix, text in ({"inter": ATOMIC} | files).items():
+        Path(f"d/d.{suffix}").write_text(text)
+    general = flags({"model": "Pop", "dataset": "d", "data_path": ".", "protocol": protocol})
+    assert run_command("train", [*general, *words.split()]) == 1
+    [printed] = capsys.readouterr().err.splitlines()
+    assert line in printed
+
+
+@pytest.mark.parametrize(
+    ("options", "line"),
+    [
+        ({}, "add --train_neg_sample_args=None"),
+        ({"train_neg_sample_args": None, "repeatable": False}, "needs --repeatable=True"),
+        ({"model": "BPR", "metrics": "AUC", "valid_metric": "AUC"}, "eval_args.mode=labeled"),
+        (
+            {"model": type("Untyped", (GeneralRecommender,), {})},
+            "Untyped needs the class attribute input_type",
+        ),
+    ],
+)
+def test_a_conflict_that_recboles_config_finds_says_what_to_do(options, line):
+    with pytest.raises(RunError, match=line):
+        configure({"model": "SASRec", "protocol": "recbole"} | options)
 
 
 class Faulty(GMF):

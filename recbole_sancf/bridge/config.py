@@ -9,6 +9,15 @@ from recbole.config import Config
 from recbole_sancf.errors import RunError
 from recbole_sancf.options.schema import Options, Values
 
+# By words of RecBole's own complaint. The schema rules out its others.
+_CONFLICTS = {
+    "loss_type is CE": "{model} with loss_type=CE draws no negatives: add --train_neg_sample_args=None",
+    "'input_type'": "{model} needs the class attribute input_type, such as InputType.PAIRWISE",
+    "at the same time": "metrics mixes those that rank with those of values, such as AUC: choose one kind",
+    "value-based": "metrics of values, such as AUC, need --protocol=recbole --eval_args.mode=labeled",
+    "`repeatable`": "{model} is sequential, so it needs --repeatable=True",
+}
+
 
 def to_config(options: Options) -> Config:
     """Skips the constructor, which reads `sys.argv`, calls `eval` and writes to the environment."""
@@ -25,7 +34,10 @@ def to_config(options: Options) -> Config:
         for phase in ("valid", "test"):
             config._set_eval_neg_sample_args(phase)
     except (ValueError, NotImplementedError, RuntimeError) as error:
-        raise RunError(str(error)) from error
+        for words, conflict in _CONFLICTS.items():
+            if words in str(error):
+                raise RunError(conflict.format(model=model.__name__)) from error
+        raise
     # RecBole takes the ml-100k in its package, whatever data_path holds.
     own = Path(options.data_path, "ml-100k")
     if config.dataset == own.name and any(any(f.glob("ml-100k*.inter*")) for f in (own, own.parent)):

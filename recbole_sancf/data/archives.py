@@ -3,16 +3,14 @@
 import io
 import shutil
 import tarfile
-import zlib
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cached_property, partial
-from lzma import LZMAError
 from pathlib import Path, PureWindowsPath
-from typing import Any
-from zipfile import BadZipFile, ZipFile, ZipInfo, is_zipfile
+from typing import IO, Any
+from zipfile import ZipFile, ZipInfo, is_zipfile
 
 import pyarrow as pa
 
@@ -74,7 +72,7 @@ class Member(File):
             if not (entry := _entry(zipped, self.wanted)):
                 raise RunError(f"{self.path} holds no {self.wanted}")
             check_unpacked_size(self.name, entry.file_size)
-            streams.append(packed := stack.enter_context(zipped.open(entry)))
+            streams.append(packed := stack.enter_context(_opened(zipped, entry)))
             if not entry.filename.endswith(_TAR_SUFFIXES):
                 return streams
         streams.append(stack.enter_context(closing(decompressed(packed, codec_of(packed.peek(16))))))
@@ -96,6 +94,13 @@ def files_of(zipped: ZipFile) -> list[tuple[str, ZipInfo]]:
     """By their names, and without those that macOS adds, which start with a dot."""
     files = [(base_name(entry.filename), entry) for entry in zipped.infolist() if not entry.is_dir()]
     return [(name, entry) for name, entry in files if not name.startswith(".")]
+
+
+def _opened(zipped: ZipFile, entry: ZipInfo) -> IO[bytes]:
+    try:
+        return zipped.open(entry)
+    except RuntimeError as error:
+        raise RunError(f"{zipped.filename} has a password, or a rare compression: unpack it") from error
 
 
 def base_name(path: str) -> str:
@@ -150,7 +155,7 @@ def _files(archive: Path, label: object) -> Iterator[tuple[str, int, Callable[[]
     """The name and size of each, and what opens it."""
     if is_zip(archive):
         with ZipFile(archive) as zipped:
-            yield from ((e.filename, e.file_size, partial(zipped.open, e)) for _, e in files_of(zipped))
+            yield from ((e.filename, e.file_size, partial(_opened, zipped, e)) for _, e in files_of(zipped))
         return
     (file := File(archive, str(label), None)).check_size()
     with file.stream() as stream:
@@ -160,24 +165,16 @@ def _files(archive: Path, label: object) -> Iterator[tuple[str, int, Callable[[]
             pass
 
 
-@contextmanager
-def _explaining_damage(label: object) -> Iterator[None]:
-    try:
-        yield
-    except (BadZipFile, tarfile.TarError, EOFError, OSError, zlib.error, LZMAError, RuntimeError) as error:
-        raise RunError(f"{label} is damaged, or no archive that Python reads ({error})") from error
-
-
 def listing(archive: Path, label: object) -> dict[str, int]:
     """The size of each file, by its path."""
-    with _explaining_damage(label):
+    with explaining_faults(label):
         return {name: size for name, size, _ in _files(archive, label)}
 
 
 def extract(archive: Path, targets: dict[str, Path], label: object) -> None:
     """No path inside the archive is followed."""
     total = 0
-    with _explaining_damage(label):
+    with explaining_faults(label):
         for name, size, opened in _files(archive, label):
             if name in targets:
                 check_unpacked_size(label, total := total + size)

@@ -25,7 +25,11 @@ _UNKNOWN_TO_RECBOLE = ("time_format", "layout", "escaped_quotes", "drop_rows_wit
 def stock_dataset(options: Options, source: Source, scratch: Path) -> tuple[Dataset, Config]:
     """With the config that leads RecBole to it."""
     config = overlaid(to_config(options), _as_atomic_files(options, source, scratch) | _filtered_on(options))
-    dataset = create_dataset(config)
+    try:
+        dataset = create_dataset(config)
+    except (ValueError, KeyError):
+        _read(FieldReader(options, "inter"), source)  # where the fault is in a row, this names its line
+        raise
     if options.val_interval:  # RecBole forgets the rows that it drops, but their users still have those items
         dataset.other_pairs = {"filtered": indices_of(dataset, _read(FieldReader(options, "inter"), source))}
     dataset.faults = _faults_of_reading(options, config, dataset)

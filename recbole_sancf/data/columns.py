@@ -97,6 +97,11 @@ def as_id(value: object) -> str:
     return unicodedata.normalize("NFC", as_text(value).strip())
 
 
+def rows_by_id(tokens: Iterable[str]) -> dict[str, int]:
+    """A model's row for each `as_id`, without that of padding."""
+    return {as_id(token): row for row, token in enumerate(tokens) if row}
+
+
 def as_text(value: object) -> str:
     """A whole float stands for a whole number, which pandas or JSON has lost the type of."""
     if isinstance(value, list | tuple | np.ndarray):

@@ -67,6 +67,8 @@ class CorrectedDataset(Dataset):
         if not reader.listed:
             return None
         rows = reader.read(File(Path(filepath), filepath, self.options.encoding))
+        if reader.ids:
+            rows = _one_for_each_id(rows, reader.ids[0], filepath)
         if reader.ids and self._draws_ties:  # ids without an interaction are numbered in this order
             rows = rows.sort_values(reader.ids[0], key=lambda ids: ids.astype(str), kind="stable")
         return self._declared(rows, reader, source)
@@ -267,3 +269,14 @@ class CorrectedDataset(Dataset):
         parts = [torch.from_numpy(order[part_of_row == part]) for part in range(3)]
         table = self.inter_feat
         return [self.copy(Interaction({key: table[key][rows] for key in table})) for rows in parts]
+
+
+def _one_for_each_id(features: pd.DataFrame, field: str, file: str) -> pd.DataFrame:
+    """RecBole looks features up by position, so a repeated id would shift all later ids by one."""
+    repeats = features[features[field].duplicated(keep=False)]
+    distinct = repeats.map(
+        lambda cell: tuple(cell) if isinstance(cell, np.ndarray) else cell
+    ).drop_duplicates()
+    if len(twice := distinct[field][distinct[field].duplicated()]):
+        raise RunError(f"{file} has different rows for the {field} {twice.iloc[0]!r}: keep one")
+    return features.drop_duplicates(field)

@@ -121,7 +121,9 @@ class FieldReader:
                 row = int(np.flatnonzero(complete)[error.row])
                 raise RunError(f"{table.name}, {table.place(row)}: {name} {error.problem}") from error
             except pa.ArrowException as error:
-                raise RunError(f"{table.name}: cannot use column {name} of type {column.type}") from error
+                raise RunError(
+                    f"{table.name}: column {name} has the type {column.type}: make it text or numbers"
+                ) from error
 
         values, order, moments = {}, None, np.zeros(np.count_nonzero(complete), np.int64)
         for field, position in positions.items():
@@ -224,6 +226,14 @@ class FieldReader:
         if kind == FeatureType.FLOAT:
             return cells.numbers(column)
         dtype = str if kind == FeatureType.TOKEN_SEQ else float
-        limit = (self.options.seq_len or {}).get(field)
-        parts = column.to_pandas().fillna("").str.split(self.options.seq_separator)
-        return parts.map(lambda values: np.array([value for value in values if value][:limit], dtype))
+        limit, sequences = (self.options.seq_len or {}).get(field), []
+        for row, cell in enumerate(column.cast(pa.string()).fill_null("").to_pylist()):
+            try:
+                sequences.append(
+                    np.array([*filter(None, cell.split(self.options.seq_separator))][:limit], dtype)
+                )
+            except ValueError as error:
+                raise cells.CellError(
+                    row, f"is {cell!r}, which is no list of numbers: see seq_separator"
+                ) from error
+        return pd.Series(sequences, dtype=object)

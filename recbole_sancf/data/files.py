@@ -1,6 +1,7 @@
 """What the readers of all formats share: a file as a stream, and a table of cells."""
 
 import csv
+import errno
 import io
 import lzma
 import os
@@ -15,20 +16,20 @@ from tarfile import TarError
 from typing import IO, AnyStr, NamedTuple
 from zipfile import BadZipFile
 
-import msgspec
 import pyarrow as pa
 
 from recbole_sancf.data.columns import columns_for
-from recbole_sancf.errors import RunError
+from recbole_sancf.errors import RunError, cannot
 from recbole_sancf.files import check_unpacked_size
 
 MAX_LINE_LENGTH = 2**22
 _SAMPLE_BYTES = 2**25
 _MARKS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh\d1AY&SY", "xz": rb"\xfd7zXZ\0", "zstd": rb"\x28\xb5\x2f\xfd"}
+_DAMAGE = (OSError, EOFError, BadZipFile, TarError, zlib.error, lzma.LZMAError, pa.ArrowException, csv.Error)
 
 
 @contextmanager
-def explaining_faults(name: str) -> Iterator[None]:
+def explaining_faults(name: object) -> Iterator[None]:
     """Within the block, whatever is wrong with a file becomes one message that names it."""
     try:
         yield
@@ -37,18 +38,14 @@ def explaining_faults(name: str) -> Iterator[None]:
             f"{name} is binary (and no Parquet, workbook or archive), or is text in another encoding: "
             "name that with an option such as --encoding=cp1252 or --encoding=utf-16"
         ) from error
-    except (BadZipFile, TarError) as error:
-        raise RunError(f"cannot read {name}: the archive is damaged or cut short ({error})") from error
-    except (
-        OSError,
-        EOFError,
-        zlib.error,
-        lzma.LZMAError,
-        pa.ArrowException,
-        msgspec.DecodeError,
-        csv.Error,
-    ) as error:
-        raise RunError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from error
+    except (*_DAMAGE, NotImplementedError) as error:
+        if (
+            isinstance(error, OSError) and error.errno and error.errno != errno.EINVAL
+        ):  # a seek that a zip misled
+            raise cannot("read", name, error) from error
+        raise RunError(
+            f"cannot read {name}: it is damaged or cut short. Get it again, or save it again"
+        ) from error
 
 
 def codec_of(start: bytes) -> str | None:

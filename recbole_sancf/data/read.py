@@ -26,6 +26,7 @@ from recbole_sancf.files import check_unpacked_size
 FRAME_NAME = "the DataFrame"
 _RECORDS_TO_SEARCH = 1000
 _RECORDS_AT_ONCE = 2**14
+_NO_RECORD = "not a whole JSON record. Give one on each line, or one list of them"
 _Cell = str | int | float | None
 
 
@@ -61,7 +62,7 @@ def _json_table(file: File, hints: Hints, is_list: bool) -> Table:
         stream: Any = file.text() if is_list or file.encoding else BufferedReader(file.stream(), 2**18)
         with stream:
             if is_list:
-                yield from enumerate(msgspec.json.decode(stream.read(), type=list[msgspec.Raw]), 1)
+                yield from enumerate(_json_list(file.name, stream.read()), 1)
             else:
                 yield from (entry for entry in enumerate(file.lines(stream), 1) if not entry[1].isspace())
 
@@ -75,10 +76,11 @@ def _json_table(file: File, hints: Hints, is_list: bool) -> Table:
                     loose = json.loads(bytes(text) if is_list else text, parse_constant=lambda _: None)
                     yield msgspec.convert(loose, kind)
                 except (ValueError, msgspec.ValidationError) as error:
-                    raise RunError(
-                        f"{file.name}, {unit} {number}: not a whole JSON record "
-                        f"({getattr(error, 'msg', error)}). Give one on each line, or one list of them"
-                    ) from error
+                    is_nested = isinstance(error, msgspec.ValidationError) and isinstance(loose, dict)
+                    problem = (
+                        "each field that is read must be one text or number" if is_nested else _NO_RECORD
+                    )
+                    raise RunError(f"{file.name}, {unit} {number}: {problem}") from error
 
     def read(columns: list[int]) -> list[pa.ChunkedArray]:
         names = {f"key{column}": keys[column] for column in columns}
@@ -96,6 +98,15 @@ def _json_table(file: File, hints: Hints, is_list: bool) -> Table:
     keys = list(dict.fromkeys(key for record in islice(records(dict), _RECORDS_TO_SEARCH) for key in record))
     headings = hints.renamed(file.name, keys)
     return Table(file.name, headings, read, lambda row: f"{unit} {next(islice(texts(), row, None))[0]}")
+
+
+def _json_list(name: str, text: str) -> list[msgspec.Raw]:
+    try:
+        return msgspec.json.decode(text, type=list[msgspec.Raw])
+    except msgspec.DecodeError as error:
+        raise RunError(
+            f"{name} is cut short, or no JSON list: save it again, with a record on each line"
+        ) from error
 
 
 def _parquet_table(file: File, hints: Hints) -> Table:
@@ -120,9 +131,13 @@ def _parts_table(folder: ParquetFolder, hints: Hints) -> Table:
     places = first.relative_to(folder.path).parent.parts
     by_folder = pa.schema((name.partition("=")[0], pa.string()) for name in places if "=" in name)
     by_folder = pa.schema(field for field in by_folder if field.name not in schemas[first].names)
+    try:
+        schema = pa.unify_schemas([*schemas.values(), by_folder], promote_options="permissive")
+    except pa.ArrowException as error:
+        raise RunError(f"the parts of {folder.name} differ in a column's type: save them alike") from error
     parts = pyarrow.dataset.dataset(
         list(map(str, schemas)),
-        pa.unify_schemas([*schemas.values(), by_folder], promote_options="permissive"),
+        schema,
         partitioning=pyarrow.dataset.partitioning(by_folder, flavor="hive"),
         partition_base_dir=str(folder.path),
     )
@@ -146,11 +161,10 @@ def _frame_table(frame: pd.DataFrame, hints: Hints) -> Table:
     headings, series = frame_columns(frame)
 
     def cells(column: pd.Series | pd.Index) -> pa.ChunkedArray:
-        if isinstance(column.dtype, pd.CategoricalDtype):
+        if isinstance(column.dtype, pd.CategoricalDtype | pd.SparseDtype):
             column = column.astype(object)
-        if (
-            column.dtype == object and pd.api.types.infer_dtype(column) != "string"
-        ):  # may mix numbers and text
+        may_be_mixed = column.dtype == object and pd.api.types.infer_dtype(column) != "string"
+        if may_be_mixed or column.dtype.kind == "c":  # Arrow has no complex numbers
             column = column.map(as_text, na_action="ignore").astype("string")
         return pa.chunked_array(pa.array(column, from_pandas=True))
 

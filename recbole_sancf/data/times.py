@@ -94,7 +94,7 @@ def _in_form(text: pd.Series, form: str) -> pd.Series:
     try:
         return pd.to_datetime(text, format=form, utc=True, errors="coerce").dt.as_unit("ns")
     except ValueError as error:
-        raise RunError(f"cannot read dates in the form {form!r}: {error}") from error
+        raise RunError(f"cannot read dates in the form {form!r}: {_ASK_FOR_FORMAT}") from error
 
 
 def _unambiguous(text: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -33,7 +33,7 @@ def sheet_as_text(file: File) -> File:
     try:
         packed.seek(0)
         book = CalamineWorkbook.from_filelike(packed)
-        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
     except CalamineError as error:
         raise RunError(f"{file.name} is a damaged workbook: open it, and save it again") from error
     filled = [name for name, sheet in sheets.items() if sheet.height] or list(sheets)[:1]

@@ -75,7 +75,7 @@ class Lists(FittedModel):
                 raise RunError(f"{path}, {table.place(error.row)}: the score {error.problem}") from error
             sign = 1 if cells.columns_for("score", table.headings) else -1
         return [
-            *(_rows(own, train.field2token_id[f]) for own, f in zip(ids, fields, strict=True)),
+            *(_rows(own, train.field2id_token[f]) for own, f in zip(ids, fields, strict=True)),
             sign * scores,
         ]
 
@@ -124,11 +124,8 @@ class Lists(FittedModel):
         return counts
 
 
-def _rows(ids: pa.ChunkedArray, known: dict[str, int]) -> np.ndarray:
+def _rows(ids: pa.ChunkedArray, tokens: np.ndarray) -> np.ndarray:
     """0 for an unknown id. One from a CSV file of ours may still be escaped for spreadsheets."""
-    codes, names = pd.factorize(ids.to_numpy())
-    spellings = {cells.as_id(name): row for name, row in known.items()}
-    texts = [cells.as_id(cells.as_text(name)) for name in names]
-    return np.array([*(spellings.get(t) or spellings.get(unescaped(t), 0) for t in texts), 0], np.int64)[
-        codes
-    ]
+    (codes, names), known = pd.factorize(ids.to_numpy()), cells.rows_by_id(tokens)
+    rows = [known.get(name) or known.get(unescaped(name), 0) for name in map(cells.as_id, names)]
+    return np.array([*rows, 0], np.int64)[codes]

@@ -12,7 +12,7 @@ import numpy as np
 import yaml
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from recbole_sancf.errors import RunError, nearest, unknown
+from recbole_sancf.errors import RunError, cannot, nearest, unknown
 from recbole_sancf.files import StrPath
 from recbole_sancf.options import types as t
 from recbole_sancf.options.schema import Values
@@ -45,7 +45,9 @@ def read_config_file(path: StrPath) -> Values:
     try:
         with Path(path).open("rb") as file:
             options = load_written(file.read(MAX_BYTES + 1)) or {}
-    except (OSError, yaml.YAMLError) as error:
+    except OSError as error:
+        raise cannot("read config file", path, error) from error
+    except yaml.YAMLError as error:
         raise RunError(f"cannot read config file {path}: {error}") from error
     if not isinstance(options, dict):
         raise RunError(f"config file {path} must hold lines of the form 'option: value'")

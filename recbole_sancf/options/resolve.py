@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from recbole_sancf.errors import RunError, nearest, unknown
+from recbole_sancf.errors import RunError, nearest, prefixed, unknown
 from recbole_sancf.files import StrPath
 from recbole_sancf.migrations import implied_by_folder
 from recbole_sancf.options.parse import merge, parse, read_config_file, rebased, type_of
@@ -28,18 +28,18 @@ class Sources:
         self, flags: Mapping[str, Any], config_files: Iterable[StrPath | Values], stored: Values
     ) -> None:
         self.flags, self.stored = dict(flags), stored
-        self.files: list[tuple[str, Values]] = []  # each with the prefix of its errors
+        self.files: list[tuple[str, Values]] = []  # each with its name, which a dict lacks
         self.has_migrated_file = False
         for file in config_files:
             values = file if isinstance(file, dict) else read_config_file(file)
             implied = {} if isinstance(file, dict) else implied_by_folder(Path(file), values)
-            self.files.append(("" if isinstance(file, dict) else f"{file}: ", implied | values))
+            self.files.append(("" if isinstance(file, dict) else str(file), implied | values))
             self.has_migrated_file |= bool(implied)
         self.written = merge(*(values for _, values in self.files), self.flags)
-        for prefix, values in self.files if not stored and "protocol" not in self.written else ():
-            if prefix and any(key.partition(".")[0] == "eval_args" for key in values):
+        for name, values in self.files if not stored and "protocol" not in self.written else ():
+            if name and any(key.partition(".")[0] == "eval_args" for key in values):
                 raise RunError(
-                    f"{prefix}it has eval_args and names no protocol. Add --protocol=recbole to lay it over "
+                    f"{name}: it has eval_args and names no protocol. Add --protocol=recbole to lay it over "
                     "RecBole's defaults, as stock RecBole does, or --protocol=paper for the paper's"
                 )
 
@@ -94,7 +94,7 @@ class Resolver:
         known = sources.stored | defaults | dict.fromkeys(set(self.reads or ()) - set(defaults))
         for key, value in sources.stored.items():
             parse(key, value, self._type(key, known))
-        layers = [self._file_layers(prefix, values, known) for prefix, values in sources.files]
+        layers = [self._file_layers(file, values, known) for file, values in sources.files]
         layers.append(self._layers(sources.flags, known, is_shared=False))
         names = dict.fromkeys(key.partition(".")[0] for key in sources.written)
         strange = [name for name in names if name not in known]
@@ -134,17 +134,15 @@ class Resolver:
             hint = f"; {nearest(name, spellings)}" if has_hint else ""
             raise RunError(f"{run} does not use option {name!r}{hint}")
 
-    def _file_layers(self, prefix: str, values: Values, known: Values) -> list[Values]:
+    def _file_layers(self, name: str, values: Values, known: Values) -> list[Values]:
         """A later protocol overrides the file's, and also replaces the values that came from that one."""
-        try:
+        with prefixed(name):
             layers = self._layers(values, known, is_shared=True)
-        except RunError as error:
-            raise RunError(f"{prefix}{error}") from error
         own, protocol = merge(*layers), self.sources.first("protocol")
         if own.get("protocol", protocol) == protocol:
             return layers
         preset = model_defaults(self.model, own["preset"]) if own.get("preset") else {}
-        old, new = (merge(self.defaults_under(name), preset) for name in (own["protocol"], protocol))
+        old, new = (merge(self.defaults_under(each), preset) for each in (own["protocol"], protocol))
         return [rebased(layer, old, new) for layer in layers]
 
     def _with_preset(self, layers: list[list[Values]]) -> list[list[Values]]:
@@ -152,7 +150,7 @@ class Resolver:
         naming = [n for n, own in enumerate(layers) if "preset" in merge(*own)]
         if not naming or not (name := merge(*layers[naming[-1]])["preset"]):
             return layers
-        place = min(naming[-1], sum(bool(prefix) for prefix, _ in self.sources.files))
+        place = min(naming[-1], sum(bool(file) for file, _ in self.sources.files))
         preset = model_defaults(self.model, name)
         as_stored = {key: self.sources.stored.get(key, value) for key, value in preset.items()}
         return [*layers[:place], [as_stored], *layers[place:]]

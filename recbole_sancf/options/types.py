@@ -1,6 +1,5 @@
 """The types of options, as pydantic checks them."""
 
-import codecs
 import math
 import re
 from collections.abc import Callable
@@ -72,7 +71,7 @@ NotNegative = Annotated[_Finite, Field(ge=0), expecting("a number of at least 0"
 Positive = Annotated[_Finite, Field(gt=0), expecting("a number above 0")]
 Exponent = Annotated[_Finite, Field(ge=0, le=4), expecting("a number from 0 to 4")]
 Probability = Annotated[float, Field(ge=0, lt=1), expecting("a number from 0 up to, but not including, 1")]
-Encoding = Annotated[str, expecting("the name of an encoding, such as cp1252", codecs.lookup)]
+Encoding = Annotated[str, expecting("the name of an encoding, such as cp1252", "a".encode)]
 Intervals = Annotated[str, matching(f"{_INTERVAL}(;{_INTERVAL})*", 'a quoted interval such as "[5,inf)"')]
 Filter = Annotated[Intervals | list[str], expecting('a quoted interval such as "[5,inf)", or a list of ids')]
 Columns = Annotated[Literal["*"] | list[str], expecting("a list of columns, or *")]

@@ -16,6 +16,8 @@ from recbole_sancf.folder import RunFolder, Scored, read_json
 from recbole_sancf.options.schema import Values
 from recbole_sancf.writing import unescaped
 
+_WRITE_AGAIN = "recbole-sancf evaluate --output=FILE.csv writes those rows again"
+
 
 class Scores(NamedTuple):
     means: dict[str, float]
@@ -140,14 +142,13 @@ def _scores(
         ]
         n_items = len(table) + table["item_id"].str.count(re.escape(options["seq_separator"])).sum()
     except (OSError, ValueError, KeyError) as error:
-        raise RunError(f"{per_user_file} is damaged: {error}") from error
+        raise RunError(f"{per_user_file} is missing or damaged: {_WRITE_AGAIN}") from error
     # GAUC is no plain mean over users.
     gaps = (per_user.mean() - pd.Series(means)).drop("gauc", errors="ignore").abs()
     tolerance = 10.0 ** -min(options["metric_decimal_place"], 6)
     if not text.endswith(b"\n") or n_items < n_test_rows or (gaps > tolerance).any():
         raise RunError(
-            f"{per_user_file} is cut off or edited: it does not add up to the run's result. "
-            "recbole-sancf evaluate --output=FILE.csv writes those rows again"
+            f"{per_user_file} is cut off or edited: it does not add up to the run's result. {_WRITE_AGAIN}"
         )
     with explaining_faults(str(per_pair_file)):
         pairs = pd.read_parquet(per_pair_file) if per_pair_file.exists() else None

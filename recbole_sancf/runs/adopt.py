@@ -12,7 +12,7 @@ from recbole.utils import ModelType
 from recbole_sancf.bridge.own import is_users_own
 from recbole_sancf.bridge.pickles import StockCheckpoint, read_checkpoint
 from recbole_sancf.bridge.registry import find_model
-from recbole_sancf.errors import RunError
+from recbole_sancf.errors import RunError, prefixed
 from recbole_sancf.options import properties
 from recbole_sancf.options.schema import MachineOptions, Options, Values, keys_of
 from recbole_sancf.runs.configure import SELF_CONTAINED, configure
@@ -39,10 +39,8 @@ def options_of(path: Path, old: StockCheckpoint, classes: Iterable[Any], flags: 
     if (values.get("train_neg_sample_args") or {}).get("sample_num", "none") == "none":
         values["train_neg_sample_args"] = None
     values |= {"dataset": dataset, "protocol": "recbole", "data_path": str(_data_path(path, old.config))}
-    try:
+    with prefixed(path):
         options = configure({**flags, "model": model}, stored=values)
-    except RunError as error:
-        raise RunError(f"{path}: {error}") from error
     return options.replace(fixed_negatives=options.samples_test)
 
 

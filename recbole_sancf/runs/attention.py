@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 import torch
 from recbole.data.dataset import Dataset
-from recbole.model.abstract_recommender import GeneralRecommender
 
-from recbole_sancf.data.columns import as_id
 from recbole_sancf.data.split import Splits
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import StrPath
 from recbole_sancf.models.mlp import MLP
+from recbole_sancf.runs.lookup import Lookup
 
 _DEFAULT_PAIRS = 2
 _MOST_PAIRS = 24  # that one figure can show
@@ -41,19 +40,17 @@ class Inspection:
 
 
 def inspect(
-    model: GeneralRecommender,
+    lookup: Lookup,
     splits: Splits,
     checkpoint: dict[str, Any],
     users: Sequence[str] | None,
     items: Sequence[str] | None,
 ) -> Inspection:
-    if not isinstance(model, MLP):
+    if not isinstance(model := lookup.model, MLP):
         raise RunError(
             f"inspect needs a run of SANCF or MLP, whose layers are equally wide, not {checkpoint['model']}"
         )
-    train = splits.train
-    pairs = _chosen_pairs(splits.test, users, items)
-    ids = splits.ids()
+    train, ids, pairs = splits.train, splits.ids(), _chosen_pairs(lookup, splits.test, users, items)
     recorded = [epoch.get("layer_importance") for epoch in checkpoint["progress"]["history"]]
     return Inspection(
         title=f"{checkpoint['model']} with {len(model.hidden.layers) + 1} layers on {train.dataset_name}",
@@ -67,7 +64,7 @@ def inspect(
 
 
 def _chosen_pairs(
-    test: Dataset, users: Sequence[str] | None, items: Sequence[str] | None
+    lookup: Lookup, test: Dataset, users: Sequence[str] | None, items: Sequence[str] | None
 ) -> list[tuple[int, int]]:
     held_out = pd.Series(*(test.inter_feat[field].numpy() for field in (test.iid_field, test.uid_field)))
     first_items = held_out.groupby(level=0).first()
@@ -75,18 +72,10 @@ def _chosen_pairs(
         return list(first_items[:_DEFAULT_PAIRS].items())
     if not users or (items is not None and len(items) != len(users)):
         raise RunError("inspect needs one or more users, and with items, as many of those")
-    rows = _rows(test, test.uid_field, "user", users)
+    rows = lookup.find("user", users)
     if items is not None:
-        return list(zip(rows, _rows(test, test.iid_field, "item", items), strict=True))
+        return list(zip(rows, lookup.find("item", items), strict=True))
     for user, row in zip(users, rows, strict=True):
         if row not in first_items:
             raise RunError(f"user {user!r} has no test item: choose one with items")
     return [(row, first_items[row]) for row in rows]
-
-
-def _rows(dataset: Dataset, field: str, kind: str, names: Sequence[str]) -> list[int]:
-    known = {as_id(name): row for row, name in enumerate(dataset.field2id_token[field]) if row}
-    for name in names:
-        if as_id(name) not in known:
-            raise RunError(f"unknown {kind} {name!r}: not in this run's data, or dropped by its filters")
-    return [known[as_id(name)] for name in names]

@@ -15,6 +15,7 @@ from recbole.utils import EvaluatorType, ModelType
 
 from recbole_sancf.bridge.config import to_config
 from recbole_sancf.bridge.own import is_users_own, own_defaults
+from recbole_sancf.bridge.own_metrics import with_metric_names
 from recbole_sancf.bridge.registry import find_model, stored_name
 from recbole_sancf.errors import RunError, unknown
 from recbole_sancf.files import StrPath
@@ -106,6 +107,21 @@ def reopen(
     return self_contained(options, folder) if folder.checkpoint_file.exists() else options
 
 
+def for_evaluation(folder: RunFolder, flags: Mapping[str, Any], evaluation: Values) -> Options:
+    """A run's options, with these changes to its evaluation. Another protocol brings only its candidates."""
+    stored = folder.read_options()["protocol"]
+    if (protocol := evaluation.get("protocol", stored)) != stored and protocol in PROTOCOLS:
+        if PROTOCOLS[protocol] is not PROTOCOLS[stored]:
+            raise RunError(
+                f"this run was split under protocol {stored}, so it cannot be tested under {protocol}: "
+                "--eval_args.mode=full ranks all items under its own"
+            )
+        mode = properties.read_properties("protocol", protocol)["eval_args"]["mode"]
+        evaluation = {"eval_args.mode": mode, **evaluation}
+    may_change = keys_of(schema.EvaluationOptions) if evaluation else ["eval_batch_size"]
+    return reopen(folder, {**flags, **with_metric_names(evaluation)}, may_change=may_change)
+
+
 def _without_absent_metrics(stored: Values) -> None:
     """A finished run opens without the user's own metric classes."""
     stored["metrics"] = [name for name in stored["metrics"] if name.lower() in metrics_dict] or ["NDCG"]
@@ -166,6 +182,8 @@ def _check(options: Options, config: Config) -> None:
         raise RunError(
             'val_interval.rating and val_interval.timestamp must be a quoted interval such as "[5,inf)"'
         )
+    if options.splits_by_time and not options.TIME_FIELD:
+        raise RunError("ordering by time needs a TIME_FIELD: name one, or give --eval_args.order=RO")
     if negatives["dynamic"] and not negatives["candidate_num"]:
         raise RunError("train_neg_sample_args.dynamic needs a candidate_num of at least 1")
     if str(options.transform).endswith("_itemseq") and config["MODEL_TYPE"] != ModelType.SEQUENTIAL:

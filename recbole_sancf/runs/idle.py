@@ -6,7 +6,8 @@ from recbole.utils.argument_list import training_arguments
 
 from recbole_sancf.models.base import Recommender
 from recbole_sancf.options.schema import FRAME, Options
-from recbole_sancf.protocols import Rules, protocol_of
+from recbole_sancf.protocols import protocol_of
+from recbole_sancf.protocols.base import Rules
 from recbole_sancf.training.batches import trains_on_pairs
 
 _OF_EPOCHS = {*training_arguments, "shuffle", "enable_amp", "enable_scaler"}

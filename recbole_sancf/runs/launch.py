@@ -48,7 +48,9 @@ class _Rank:
                 *self.rendezvous, is_master=self.rank == 0, timeout=_TIME_TO_JOIN, wait_for_workers=False
             )
         except RuntimeError as error:
-            raise RunError(f"cannot meet at {':'.join(map(str, self.rendezvous))}: {error}") from error
+            raise RunError(
+                f"cannot meet at {':'.join(map(str, self.rendezvous))}: check --ip, and that --port is free"
+            ) from error
 
 
 @contextmanager

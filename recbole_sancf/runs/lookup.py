@@ -14,7 +14,7 @@ from recbole.model.abstract_recommender import GeneralRecommender, SequentialRec
 from recbole.utils import FeatureType
 from torch.nn.functional import normalize
 
-from recbole_sancf.data.columns import as_id, as_text
+from recbole_sancf.data.columns import as_id, as_text, rows_by_id
 from recbole_sancf.data.split import Splits
 from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.ranking import top_items
@@ -23,6 +23,7 @@ from recbole_sancf.models.base import EmbeddingModel
 from recbole_sancf.options.schema import Options
 
 Ids = str | int | Iterable[str | int] | None
+UNKNOWN = "not in this run's training data, or dropped by its filters"
 _COSINES_AT_ONCE = 2**21
 
 
@@ -82,19 +83,20 @@ class Lookup:
         self.is_trained = ~splits.is_cold()[1:]
 
     @cached_property
-    def _rows(self) -> dict[str, dict[str, int]]:
-        users = {as_id(name): row + 1 for row, name in enumerate(self.users) if self.is_trained[row]}
-        return {"user": users, "item": {as_id(name): row for row, name in enumerate(self.items, 1)}}
+    def rows(self) -> dict[str, dict[str, int]]:
+        """Of each "item", and of each "user" that the model was trained on."""
+        users, items = map(rows_by_id, self.splits.ids().values())
+        return {"user": {name: row for name, row in users.items() if self.is_trained[row - 1]}, "item": items}
 
-    def _find(self, side: str, ids: Ids) -> np.ndarray:
+    def find(self, side: str, ids: Ids) -> np.ndarray:
         codes, distinct = pd.factorize(pd.Series(listed(ids), dtype=object), use_na_sentinel=False)
-        rows = np.array([self._rows[side].get(as_id(name), 0) for name in distinct], np.int64)
+        rows = np.array([self.rows[side].get(as_id(name), 0) for name in distinct], np.int64)
         if not rows.all():
-            raise RunError(f"unknown {side} {distinct[rows.argmin()]!r}: the run has not been trained on it")
+            raise RunError(f"unknown {side} {distinct[rows.argmin()]!r}: {UNKNOWN}")
         return rows[codes]
 
     def score(self, users: Ids, items: Ids) -> np.ndarray:
-        sides = self._find("user", users), self._find("item", items)
+        sides = self.find("user", users), self.find("item", items)
         if len(sizes := {len(side) for side in sides} - {1}) > 1:
             raise RunError(f"score needs as many users as items, or one of either, not {sorted(sizes)}")
         if 0 in sizes:
@@ -126,7 +128,7 @@ class Lookup:
 
     def similar_items(self, items: Ids, k: int) -> pd.DataFrame:
         vectors = normalize(self._tables()[1])
-        asked = np.arange(1, len(vectors)) if items is None else pd.unique(self._find("item", items))
+        asked = np.arange(1, len(vectors)) if items is None else pd.unique(self.find("item", items))
         k, step = min(k, len(vectors) - 2), 1 + _COSINES_AT_ONCE // len(vectors)
         nearest, cosines = np.zeros((len(asked), k), np.int64), np.zeros((len(asked), k), np.float32)
         for start in range(0, len(asked), step):

@@ -4,29 +4,24 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
-from recbole.model.abstract_recommender import GeneralRecommender
 from tqdm import tqdm
 
 from recbole_sancf.data.columns import as_id
-from recbole_sancf.data.split import Splits
 from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.ranking import best_unseen
-from recbole_sancf.evaluation.scorer import Scorer, scoring
+from recbole_sancf.evaluation.scorer import scoring
 from recbole_sancf.ops.card import explaining_full_card
-from recbole_sancf.options.schema import Options
+from recbole_sancf.runs.lookup import UNKNOWN, Lookup
 
 _ROWS_PER_PART = 2**16
 _SCORES_PER_PART = 2**24
 
 
 class TopLists:
-    def __init__(self, options: Options, model: GeneralRecommender, splits: Splits) -> None:
-        self.options, self.known = options, splits.known_pairs()
-        self.scorer = Scorer(model, splits.train, options.device, options.eval_batch_size)
-        ids = splits.ids()
-        self.users, self.items = (pa.array(ids[side], pa.string()) for side in ("users", "items"))
-        self.trained = np.flatnonzero(~splits.is_cold())
-        self.rows = {as_id(ids["users"][row]): row for row in self.trained}
+    def __init__(self, lookup: Lookup) -> None:
+        self.options, self.scorer, self.rows = lookup.options, lookup.scorer, lookup.rows["user"]
+        self.users, self.items = (pa.array(ids, pa.string()) for ids in lookup.splits.ids().values())
+        self.known, self.trained = lookup.splits.known_pairs(), 1 + np.flatnonzero(lookup.is_trained)
 
     def parts(self, users: list[str] | None, k: int, popular_for_unknown: bool) -> Iterator[pa.Table]:
         """Checks the users at once, and ranks as the parts are asked for."""
@@ -38,8 +33,8 @@ class TopLists:
         if (unknown := names.filter(rows == 0).to_pylist()) and not popular_for_unknown:
             others = f" and {len(unknown) - 1:,} more" if len(unknown) > 1 else ""
             raise RunError(
-                f"unknown user {unknown[0]!r}{others}: not in this run's training data, or dropped by its "
-                "filters. --unknown=popular gives such users the most popular items"
+                f"unknown user {unknown[0]!r}{others}: {UNKNOWN}. "
+                "--unknown=popular gives such users the most popular items"
             )
         return self._parts(names, rows, k)
 

@@ -15,51 +15,25 @@ import pandas as pd
 import pyarrow as pa
 from recbole.model.abstract_recommender import GeneralRecommender
 
-from recbole_sancf.bridge.own_metrics import with_metric_names
-from recbole_sancf.bridge.pickles import read_checkpoint
+from recbole_sancf.bridge.failures import explaining_failures
 from recbole_sancf.data.snapshot import Data
 from recbole_sancf.errors import RunError
 from recbole_sancf.evaluation.audit import Audit, audit
 from recbole_sancf.files import StrPath
 from recbole_sancf.folder import RunFolder, read_tensors
-from recbole_sancf.options.properties import read_properties
-from recbole_sancf.options.schema import EvaluationOptions, MachineOptions, Options, Values, keys_of
-from recbole_sancf.protocols import PROTOCOLS, protocol_of
+from recbole_sancf.options.schema import Options, Values
+from recbole_sancf.protocols import protocol_of
 from recbole_sancf.runs import result
-from recbole_sancf.runs.adopt import REDRAWN, adopt, is_checkpoint, options_of
 from recbole_sancf.runs.attention import Inspection, inspect
-from recbole_sancf.runs.configure import reopen
+from recbole_sancf.runs.configure import for_evaluation
 from recbole_sancf.runs.export import export
-from recbole_sancf.runs.failures import explaining_failures
 from recbole_sancf.runs.log import without_recbole_warnings
 from recbole_sancf.runs.lookup import Ids, Lookup, checked_k, names_of, rows_of, with_id_types
 from recbole_sancf.runs.recommend import TopLists
-from recbole_sancf.runs.work import finish, resumed
 from recbole_sancf.training.checkpoint import RandomState
-from recbole_sancf.training.trainer import ResumableTrainer
 from recbole_sancf.writing import check_suffix, unescaped, write_table
 
 logger = logging.getLogger(__name__)
-
-
-def load(path: StrPath, /, model: type | None = None, **options: Any) -> "Run":
-    """Open a run folder, or a checkpoint of stock RecBole.
-
-    Args:
-        path: The folder, or the `.pth` file.
-        model: The model's class, if it is one of your own.
-        options: Options of the machine, such as `use_gpu`, `gpu_id`, `backend` or `data_path`.
-    """
-    if is_checkpoint(Path(path).expanduser()):
-        return _StockRun(Path(path).expanduser(), model, options)
-    run = Run(Path(path), options | ({"model": model} if model else {}))
-    with run._isolated({}) as checked:
-        if run._checkpoint["training"]:
-            epoch = run._checkpoint["epoch"]
-            logger.warning(f"{path} is not finished: these are the weights of epoch {epoch}")
-        if change := protocol_of(checked).change_since(run._snapshot):
-            logger.warning(f"{change}: the run's own copy is used")
-    return run
 
 
 class Run:
@@ -182,7 +156,7 @@ class Run:
     def inspect(self, users: Ids = None, items: Ids = None) -> Inspection:
         """The attention of these pairs, and the layers' importance. Items default to the test items."""
         with self._opened() as (_, data):
-            return inspect(self.model, data.splits, self._checkpoint, names_of(users), names_of(items))
+            return inspect(self._lookup, data.splits, self._checkpoint, names_of(users), names_of(items))
 
     def audit(self) -> Audit:
         """Whether the stored model's scores depend on the batch."""
@@ -214,7 +188,7 @@ class Run:
 
     @cached_property
     def _top_lists(self) -> TopLists:
-        return TopLists(self._lookup.options, self.model, self._lookup.splits)
+        return TopLists(self._lookup)
 
     def _details(self, name: str, read: Callable[[Path], pd.DataFrame]) -> pd.DataFrame:
         """From the folder, or where that lacks the file, from a new test."""
@@ -226,11 +200,14 @@ class Run:
                 raise RunError(f"{self.path} has value metrics, which rank nothing")
             return read(folder.path / name)
 
-    def options_for(self, evaluation: Values) -> Options:
-        """The run's own, with these changes to its evaluation."""
-        changes = with_metric_names(self._with_candidates(evaluation) if evaluation else {})
-        may_change = keys_of(EvaluationOptions) if evaluation else ["eval_batch_size"]
-        return reopen(self._folder, self._flags | changes, may_change=may_change)
+    def _check(self) -> None:
+        """Opens the folder, and warns of what a reader of its results should know."""
+        with self._isolated({}) as checked:
+            if self._checkpoint["training"]:
+                epoch = self._checkpoint["epoch"]
+                logger.warning(f"{self.path} is not finished: these are the weights of epoch {epoch}")
+            if change := protocol_of(checked).change_since(self._snapshot):
+                logger.warning(f"{change}: the run's own copy is used")
 
     @contextmanager
     def _opened(self, evaluation: dict[str, Any] | None = None) -> Iterator[tuple[Options, Data]]:
@@ -240,7 +217,7 @@ class Run:
     @contextmanager
     def _isolated(self, evaluation: dict[str, Any]) -> Iterator[Options]:
         """Leaves the folder and the caller's random generators as they were."""
-        options = self.options_for(evaluation)
+        options = for_evaluation(self._folder, self._flags, evaluation)
         with (
             TemporaryDirectory() as scratch,
             RandomState(options.device).kept(),
@@ -248,19 +225,6 @@ class Run:
             explaining_failures(options),
         ):
             yield options.replace(checkpoint_dir=scratch, log_wandb=False)
-
-    def _with_candidates(self, options: dict[str, Any]) -> dict[str, Any]:
-        """Another protocol brings its candidates. The split belongs to the weights."""
-        stored = self._folder.read_options()["protocol"]
-        protocol = options.get("protocol", stored)
-        if protocol == stored or protocol not in PROTOCOLS:
-            return options
-        if PROTOCOLS[protocol] is not PROTOCOLS[stored]:
-            raise RunError(
-                f"this run was split under protocol {stored}, so it cannot be tested under {protocol}: "
-                "--eval_args.mode=full ranks all items under its own"
-            )
-        return {"eval_args.mode": read_properties("protocol", protocol)["eval_args"]["mode"], **options}
 
     def _writable(self, output: StrPath) -> Path:
         path = Path(output).expanduser()
@@ -274,35 +238,6 @@ class Run:
             raise RunError(f"{path} is this run's data, or a file of a run: choose another output")
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
-
-
-class _StockRun(Run):
-    """A checkpoint of stock RecBole, as a run in a temporary folder."""
-
-    def __init__(self, file: Path, model: type | None, flags: dict[str, Any]) -> None:
-        self._scratch = TemporaryDirectory()
-        for key in flags.keys() - keys_of(MachineOptions) - {"eval_batch_size"}:
-            raise RunError(f"the options of {file} are its own, so {key} cannot change")
-        options = options_of(file, read_checkpoint(file), [model], flags)
-        super().__init__(Path(self._scratch.name, "run"), flags | {"model": options.model_class})
-        self.path, self._options = file, options.replace(state="critical")
-        with self._folder.created(options.values()), self._trainer() as trainer:
-            adopt(trainer, file)
-        if options.fixed_negatives:
-            logger.warning(f"{file.name}: {REDRAWN}")
-
-    @cached_property
-    def result(self) -> dict[str, Any]:
-        """What `result.json` would hold. The first use runs the test."""
-        with self._trainer() as trainer:
-            trainer.notes["checkpoint"] = str(self.path.absolute())
-            finish(trainer)
-        return self._folder.read_result()
-
-    @contextmanager
-    def _trainer(self) -> Iterator[ResumableTrainer]:
-        with RandomState(self._options.device).kept(), resumed(self._options, self._folder) as trainer:
-            yield trainer
 
 
 def _read_only(values: dict[str, Any]) -> Mapping[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import perf_counter
 
+from recbole_sancf.bridge.failures import explaining_failures
 from recbole_sancf.data.frames import Frames
 from recbole_sancf.data.snapshot import Data, Snapshot
 from recbole_sancf.errors import RunError
@@ -16,7 +17,6 @@ from recbole_sancf.options.schema import Options
 from recbole_sancf.protocols import protocol_of
 from recbole_sancf.runs import result
 from recbole_sancf.runs.configure import configure_from
-from recbole_sancf.runs.failures import explaining_failures
 from recbole_sancf.runs.forecast import forecasting, log_forecast
 from recbole_sancf.runs.launch import leading
 from recbole_sancf.runs.log import log_data, run_log

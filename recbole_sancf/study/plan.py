@@ -9,7 +9,7 @@ from typing import Any
 from recbole_sancf.bridge.config import to_config
 from recbole_sancf.bridge.own import is_users_own
 from recbole_sancf.data.frames import Frames, take_frames
-from recbole_sancf.errors import RunError
+from recbole_sancf.errors import RunError, prefixed
 from recbole_sancf.files import StrPath
 from recbole_sancf.options.parse import config_paths, dotted, parse
 from recbole_sancf.options.resolve import Sources
@@ -45,10 +45,8 @@ class Row:
     def at(self, point: Values) -> Options:
         """At a point of a search. That and the varied options may be idle under the others."""
         flags = {key: value for key, value in self.own.items() if key not in self.varied}
-        try:
+        with prefixed(self.name):
             return configure_from(Sources(flags, [*self.shared, self.varied, point], {}), self.reads)
-        except RunError as error:
-            raise RunError(f"{self.name}: {error}" if self.name else str(error)) from error
 
     def tried(self, choices: dict[str, list[Any]], datasets: Datasets) -> "Row":
         """With the keys that a user's class reads under any of the choices, if one is in doubt."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from recbole_sancf.errors import RunError, needing
+from recbole_sancf.errors import RunError, needing, prefixed
 from recbole_sancf.files import slug
 from recbole_sancf.folder import RunFolder
 from recbole_sancf.migrations import FILE_ORDER, holds_early_runs
@@ -82,10 +82,8 @@ def check_tables(
     for run in earlier:
         record = run.record
         if run.options:
-            try:
+            with prefixed(run.checkpoint):
                 data = datasets.snapshot(record.dataset, run.options, None, folder.scratch)[1]
-            except RunError as error:
-                raise RunError(f"{run.checkpoint}: {error}") from error
             old.append((record.dataset, str(run.checkpoint), run.options.values(), data))
         elif record.folder and record.is_finished:
             own = RunFolder(record.folder)

@@ -18,7 +18,7 @@ from recbole_sancf.study.plan import Row
 
 Space = dict[str, BaseDistribution]
 _LARGEST_GRID = 100_000
-_FORMS = "a list of choices, {uniform: [low, high]} with an optional step, or {log: [low, high]}"
+_FORMS = "a list of choices, {uniform: [low, high]} with an optional step, or {log: [low, high]} above 0"
 
 
 def space_of(row: Row, datasets: Datasets) -> Space:
@@ -128,12 +128,12 @@ def _distribution(key: str, form: Any, current: Any) -> BaseDistribution:
             case {"uniform": [low, high], **rest} if set(rest) <= {"step"}:
                 log, step = False, rest.get("step")
             case _:
-                raise ValueError(f"it is {form!r}")
+                raise ValueError
         if not isinstance(current, float) and all(type(n) is int for n in (low, high, step or 1)):
             return IntDistribution(low, high, log=log, step=step or 1)
         return FloatDistribution(low, high, log=log, step=step)
     except (ValueError, TypeError) as error:
-        raise RunError(f"the space of {key} must be {_FORMS}: {error}") from error
+        raise RunError(f"the space of {key} must be {_FORMS}, not {form!r}") from error
 
 
 def _choice(value: Any) -> Any:

@@ -19,7 +19,7 @@ from recbole_sancf.folder import RunFolder
 from recbole_sancf.options.parse import parse
 from recbole_sancf.options.schema import Options, Values
 from recbole_sancf.runs.adopt import adopt
-from recbole_sancf.runs.configure import configure, reopen
+from recbole_sancf.runs.configure import configure, for_evaluation, reopen
 from recbole_sancf.runs.run import Run
 from recbole_sancf.runs.work import finish, resumed
 from recbole_sancf.study.cache_key import short_hash
@@ -118,15 +118,13 @@ def rank_again(options: Values, target: Path, spec: RunSpec, gpu: str) -> str:
     run = Run(spec.folder, {"model": spec.model, "gpu_id": gpu, "show_progress": False})
     target.parent.mkdir(exist_ok=True)
     result = run.evaluate_into(target.with_suffix(".csv"), target.with_suffix(".parquet"), options)
-    for key, place in {
-        "metrics": 0,
-        "topk": 2,
-    }.items():  # a run adds those of the metric that chose its epoch
+    for key, place in (("metrics", 0), ("topk", 2)):  # a run adds those of the metric that chose its epoch
         if key in options:
             added = {str(own).lower() for own in spec.values[key][len(parse(key, options[key], list)) :]}
             scores = result["test_result"].items()
             result["test_result"] = {
                 name: own for name, own in scores if name.partition("@")[place] not in added
             }
-    write_text(target, json.dumps(result | {"eval_args": run.options_for(options).eval_args}, indent=2))
+    eval_args = for_evaluation(RunFolder(spec.folder), {"model": spec.model}, options).eval_args
+    write_text(target, json.dumps(result | {"eval_args": eval_args}, indent=2))
     return describe(result["test_result"])

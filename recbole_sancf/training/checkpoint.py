@@ -69,7 +69,8 @@ class ModelState:
             self.model.load_state_dict(state["state_dict"])
         except RuntimeError as error:
             raise RunError(
-                f"the checkpoint does not fit the model that config.yaml describes: {error}"
+                "the checkpoint does not fit the model that config.yaml describes: undo any change to that "
+                "file or to the model's layers, or train again"
             ) from error
         for name, value in state["attributes"].items():
             if isinstance(value, Tensor):

@@ -100,10 +100,10 @@ def test_a_download_shows_progress_and_is_kept(serve, dataset, body, stored, mon
 @pytest.mark.parametrize(
     ("answer", "cause"),
     [
-        ({"body": b"denied", "status": 403}, "Forbidden"),
+        ({"body": b"denied", "status": 403}, "status 403"),
         ({"body": YELP_ZIP[:500], "promised": len(YELP_ZIP)}, "cut off after 500"),
         ({"body": YELP_ZIP[:500]}, "damaged"),
-        ({"body": YELP_ZIP.replace(b"u29", b"u92")}, "Bad CRC"),
+        ({"body": YELP_ZIP.replace(b"u29", b"u92")}, "damaged"),
         ({"body": b"<html>Sign in</html>"}, "not the archive"),
         ({"body": gzip.compress(b"<html>Sign in</html>")}, "not the archive"),
         ({"body": zipped({"README.txt": "Moved"})}, "not the archive"),
@@ -118,7 +118,7 @@ def test_a_failed_download_leaves_nothing_and_says_what_to_do(serve, answer, cau
 
 
 def test_a_cut_gzip_is_not_kept(serve):
-    with pytest.raises(RunError, match=r"cannot download .*Truncated"):
+    with pytest.raises(RunError, match=r"cannot download .*cut short"):
         counts("amazon-video-games", download_url=serve(AMAZON_GZ[:-9]))
     assert files() == []
 

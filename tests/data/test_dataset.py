@@ -190,3 +190,13 @@ def test_filters_and_splits_equal_recboles_row_for_row(pairs, users, items, spli
         lambda: CorrectedDataset(checked, find_source(checked, {}, folder, Publisher()), keeps_all=True)
     ) == outcome(lambda: Dataset(to_config(checked)))
     shutil.rmtree(folder)
+
+
+def test_an_item_that_a_feature_file_repeats_shifts_no_ids():
+    data = write_dataset(Path("dataset"), "own", [(u, f"i{i}", i) for u in "ab" for i in range(4)])
+    lines = "item_id:token\ttags:token_seq\ni0\ta b\ni1\tc\ni0\ta b\ni2\t\ni3\td\n"
+    Path("dataset/own/own.item").write_text(lines)
+    assert splits_of(**data, **{"load_col.item": "*"}).train.item_feat["item_id"].tolist() == [0, 1, 2, 3, 4]
+    Path("dataset/own/own.item").write_text(f"{lines}i1\te\n")
+    with pytest.raises(RunError, match=r"own\.item has different rows for the item_id 'i1'"):
+        splits_of(**data, **{"load_col.item": "*"})

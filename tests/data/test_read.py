@@ -176,7 +176,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(contents, message, o
         (CLEAN[:-14], "line 31: 2 columns where there should be 3"),
         (CLEAN[:-4], "seems cut short"),
         (JSON[:-30], "line 30: not a whole JSON record"),
-        (FRAME.to_json(orient="records")[:-30], "truncated"),
+        (FRAME.to_json(orient="records")[:-30], "cut short"),
         (gzip.compress(CLEAN.encode())[:-20], "cannot read"),
         (FRAME.to_parquet()[:-20], "cannot read"),
         (zipped({"orders.csv": CLEAN})[:-30], "is damaged"),

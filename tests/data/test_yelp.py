@@ -124,7 +124,7 @@ def test_yelp_is_asked_only_once_its_terms_are_accepted(asked_for, monkeypatch, 
         assert counts("yelp", accept_terms=flag) == CORE
         assert files() == ["yelp", "yelp/Yelp-JSON.zip"]
     else:
-        with pytest.raises(RunError, match=r"Forbidden.*--accept_terms.*business\.yelp\.com"):
+        with pytest.raises(RunError, match=r"status 403.*--accept_terms.*business\.yelp\.com"):
             counts("yelp")
         assert ["yelp.com" in url for url in asked_for] == [False]
 

@@ -123,7 +123,10 @@ def test_a_full_disk_keeps_the_last_checkpoint_and_says_so(train, capsys):
     before = Path("broken/checkpoint.pth").read_bytes()
     with failing_write(1, OSError(errno.ENOSPC, "No space left on device")):
         assert main(["--resume=broken"]) == 1
-    assert "No space left on device; the last good checkpoint is kept in broken" in capsys.readouterr().err
+    assert (
+        "the disk is full: free some space; the last good checkpoint is kept in broken"
+        in capsys.readouterr().err
+    )
     assert Path("broken/checkpoint.pth").read_bytes() == before
     assert not list(Path("broken").glob("*.partial"))
     assert numbers(recbole_sancf.train(resume="broken").path) == numbers(train(**SEVERAL_EPOCHS).path)

@@ -81,5 +81,5 @@ def test_scores_of_users_that_are_cut_off_or_edited_are_an_error(compare):
     edited = table.assign(**{"hit@10": 1}).to_csv(index=False)
     for damaged in ("".join(lines[:-1]), text[:-2], lines[0], "", edited):
         file.write_text(damaged)
-        with pytest.raises(RunError, match=r"per_user\.csv is (cut off|damaged)"):
+        with pytest.raises(RunError, match=r"per_user\.csv is (cut off|missing or damaged)"):
             recbole_sancf.compare(study.path)
