@@ -105,8 +105,8 @@ REPLAYABLE = {
     stock.NeuMF,
     stock.SimpleX,
 }
-# The peak of those that invert an items x items matrix, in bytes for each of its cells.
-_BYTES_PER_ITEM_PAIR = {stock.EASE: 32, stock.ADMMSLIM: 48}
+# The peak of those that invert an items x items matrix, in bytes for each cell: 37 and 45 at 3,000 items.
+_BYTES_PER_ITEM_PAIR = {stock.EASE: 40, stock.ADMMSLIM: 48}
 
 
 def require_room(model: type, n_items: int) -> None:
