@@ -5,7 +5,7 @@ models:
   GMF: *as_the_presets
   TowerMLP: *as_the_presets
   BPR: {preset: tuned}
-  SoftmaxMF: {eval_step: 2, stopping_step: 3}
+  SoftmaxMF: {average_epochs: 2, eval_step: 2, stopping_step: 3}
   XSimGCL: {stopping_step: 3}
   IALS: {epochs: 16}
   EASE:

@@ -23,14 +23,19 @@ def scale_to_data(model: Recommender, options: DataScaledOptions, config: Config
     if options.total_weight_decay:
         more = options.total_weight_decay / train.inter_num
         model.trainer_options["weight_decay"] = config["weight_decay"] + more
-    if options.average_epochs:
-        for table in (model.user_embedding, model.item_embedding):
-            keep_average(table, steps=options.average_epochs * _batches(config, train))
+    average_tables(model, options.average_epochs, config, train)
     if options.stopping_batches and config["eval_step"]:
         validations = options.stopping_batches / (config["eval_step"] * _batches(config, train))
         model.trainer_options["stopping_step"] = max(config["stopping_step"], math.ceil(validations))
 
 
+def average_tables(model: Recommender, epochs: float, config: Config, train: Dataset) -> None:
+    if epochs:
+        for table in (model.user_embedding, model.item_embedding):
+            keep_average(table, steps=epochs * _batches(config, train))
+
+
 def _batches(config: Config, train: Dataset) -> int:
-    positives = max(1, config["train_batch_size"] // config["train_neg_sample_args"]["sample_num"])
+    negatives = config["train_neg_sample_args"]["sample_num"]
+    positives = max(1, config["train_batch_size"] // (1 if negatives == "none" else negatives))
     return math.ceil(train.inter_num / positives)

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, softplus
 
 from recbole_sancf.models.base import EmbeddingModel, embedding_table
+from recbole_sancf.models.data_scaled import average_tables
 from recbole_sancf.options import types as t
 from recbole_sancf.options.schema import ModelOptions
 
@@ -17,6 +18,7 @@ class SoftmaxOptions(ModelOptions):
     embedding_size: t.Size
     temperature: t.Positive
     n_negatives: t.Count
+    average_epochs: t.NotNegative
 
     def idle(self) -> dict[str, str]:
         return {"train_neg_sample_args": "SoftmaxMF draws its own n_negatives"}
@@ -33,6 +35,7 @@ class SoftmaxMF(EmbeddingModel):
         super().__init__(config, dataset)
         self.user_embedding = embedding_table(self.n_users, self.options.embedding_size)
         self.item_embedding = embedding_table(self.n_items, self.options.embedding_size)
+        average_tables(self, self.options.average_epochs, config, dataset)
 
     def embeddings(self) -> tuple[Tensor, Tensor]:
         return normalize(self.user_embedding.weight), normalize(self.item_embedding.weight)
