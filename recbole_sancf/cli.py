@@ -13,8 +13,8 @@ from typing import Any
 from tabulate import tabulate
 
 from recbole_sancf.bridge.own import imported
-from recbole_sancf.data.files import explaining_faults
-from recbole_sancf.errors import RunError, cannot, missing
+from recbole_sancf.errors import RunError, explaining_system, missing
+from recbole_sancf.files import as_path
 from recbole_sancf.runs.load import load
 from recbole_sancf.runs.train import train
 from recbole_sancf.study.compare import compare
@@ -30,15 +30,16 @@ def run_command(command: str, arguments: Sequence[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console such as Windows' cp1252 lacks some characters
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        own_model = {"model": imported(options["model"])} if "model" in options else {}
-        _COMMANDS[command](words, options | own_model)
+        with explaining_system():
+            own_model = {"model": imported(options["model"])} if "model" in options else {}
+            _COMMANDS[command](words, options | own_model)
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except KeyboardInterrupt as interruption:
         _report("interrupted", interruption)
         return 130
-    except (RunError, OSError, ModuleNotFoundError, MemoryError) as error:
+    except (RunError, ModuleNotFoundError, MemoryError) as error:
         if str(options.get("state")).lower() == "debug":
             traceback.print_exc()
         _report(f"error: {_explained(error)}", error)
@@ -48,8 +49,6 @@ def run_command(command: str, arguments: Sequence[str]) -> int:
 
 def _explained(error: Exception) -> object:
     match error:
-        case OSError():
-            return cannot("use", error.filename or "a file", error)
         case ModuleNotFoundError():
             return missing("this", error)
         case MemoryError():
@@ -164,11 +163,13 @@ def _users(options: dict[str, str]) -> list[str] | None:
         return None
     text = options.get("users", "")
     if "users_file" in options:
-        file = Path(options["users_file"]).expanduser()
-        if file.resolve() == Path(options.get("output", "")).expanduser().resolve():
+        file = as_path("users_file", options["users_file"])
+        if file.resolve() == as_path("output", options.get("output", "")).resolve():
             raise RunError(f"{file} is the users_file: choose another output")
-        with explaining_faults(str(file)):
+        try:
             text += "\n" + file.read_text("utf-8-sig")
+        except UnicodeError as error:
+            raise RunError(f"{file} must be UTF-8 text with one id on each line: save it so") from error
     return _ids(text)
 
 

@@ -35,6 +35,25 @@ def cannot(action: str, path: object, error: OSError) -> RunError:
 
 
 @contextmanager
+def explaining_system() -> Iterator[None]:
+    """For public calls, which may meet a file that the operating system refuses at any depth."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        explained = cannot("use", error.filename or "a file", error)
+        explained.__notes__ = getattr(error, "__notes__", [])
+        raise explained from error
+
+
+def brief(value: object) -> str:
+    """A value for a message. It may be a whole table."""
+    text = repr(value)
+    return text if len(text) < 80 and "\n" not in text else f"this {type(value).__name__}"
+
+
+@contextmanager
 def prefixed(subject: object) -> Iterator[None]:
     """Says what an error in the block is about, unless the subject is empty."""
     try:

@@ -10,12 +10,19 @@ from typing import IO
 
 import filelock
 
-from recbole_sancf.errors import RunError, cannot
+from recbole_sancf.errors import RunError, brief, cannot
 
 StrPath = str | os.PathLike[str]
 
 MAX_UNPACKED_BYTES = 50 * 10**9
 PARTIAL_SUFFIX = ".partial"
+
+
+def as_path(name: str, value: object) -> Path:
+    """With ~ expanded. `Path.expanduser` would raise for a user that does not exist."""
+    if not isinstance(value, str | os.PathLike):
+        raise RunError(f"{name} must be a path, not {brief(value)}")
+    return Path(os.path.expanduser(value))  # noqa: PTH111
 
 
 @contextmanager

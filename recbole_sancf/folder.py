@@ -17,7 +17,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from recbole_sancf.errors import RunError
-from recbole_sancf.files import PARTIAL_SUFFIX, replacing, take_lock, write_text
+from recbole_sancf.files import PARTIAL_SUFFIX, as_path, replacing, take_lock, write_text
 from recbole_sancf.migrations import FILE_ORDER, predates_time_ties
 from recbole_sancf.options.schema import Options
 from recbole_sancf.options.types import EvalArgs
@@ -84,7 +84,7 @@ _TENSOR_KEYS = {"checkpoint.pth": {"state_dict", "progress", "training"}, "data.
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
-        self.path = path.expanduser()
+        self.path = as_path("output_dir", path)
         self.config_file = self.path / "config.yaml"
         self.log_file = self.path / "train.log"
         self.data_file = self.path / "data.pth"

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from recbole.model.abstract_recommender import GeneralRecommender
@@ -113,6 +114,50 @@ def test_a_librarys_complaint_becomes_a_line_of_ours(capsys, protocol, words, fi
 def test_a_conflict_that_recboles_config_finds_says_what_to_do(options, line):
     with pytest.raises(RunError, match=line):
         configure({"model": "SASRec", "protocol": "recbole"} | options)
+
+
+def test_a_python_call_with_a_wrong_argument_raises_run_error(train, tastes, quick_studies):
+    run, api, stock = train("Pop"), recbole_sancf, {**tastes, "protocol": "recbole"}
+    ROWS.to_parquet("file")
+    for call, line in [
+        (lambda: train(output_dir="file/run"), "a file stands where a folder is needed"),
+        (lambda: api.compare(run, output_dir="file"), "a file stands"),
+        (lambda: api.tune("EASE", **tastes, output_dir="file"), "a file stands"),
+        (lambda: run.export("file"), "a file stands"),
+        (lambda: run.write_recommendations("file/top.csv"), "a file stands"),
+        (lambda: run.write_recommendations(None), "output must be a path, not None"),
+        (lambda: api.load("~nobody-here/run"), "no run folder"),
+        (lambda: api.compare(["Pop", "EASE"]), "models= must be a path"),
+        (lambda: api.compare(model="Pop", models="EASE"), "but not both"),
+        (lambda: api.compare(models="Pop", scheduler="no://where"), "no scheduler answers"),
+        (lambda: api.compare(models="Pop", topk=999, **stock), "topk must be at most 160"),
+        (lambda: api.train(ROWS, "Pop"), "model must be a name or a class, not this DataFrame"),
+        (lambda: api.train("Pop", ROWS.to_numpy()), "a DataFrame or a sparse matrix, not this"),
+        (lambda: api.train("Pop", "./file", layout="user_lines"), "it is a table"),
+        (lambda: train(resume=5), "resume must be a path"),
+        (lambda: train(config_files=5), "config_files must be paths"),
+        (lambda: run.evaluate(protocol=["full"]), "protocol must be"),
+        (lambda: run.recommend(ROWS, unknown="popular"), "a flat list of ids"),
+        (lambda: api.audit(run.model, ROWS), "run.audit"),
+        (lambda: api.tune("EASE", **tastes, space={"reg_weight": {"log": [1, np.inf]}}), "the space of"),
+    ]:
+        with pytest.raises(RunError, match=line):
+            call()
+
+
+@pytest.mark.parametrize("holder", [torch.tensor, pd.DataFrame, lambda ids: np.array(ids)[:, None]])
+def test_a_column_of_ids_is_a_list_of_them(holder):
+    run = recbole_sancf.train("Pop", ROWS.assign(user_id=ROWS["user_id"].str[1:].astype(int)))
+    pd.testing.assert_frame_equal(run.recommend(holder([0, 1]), unknown="popular"), run.recommend([0, 1]))
+
+
+def test_a_run_opens_by_its_weights_and_names_its_damaged_details(train):
+    run = train("Pop", protocol="recbole")
+    for own in (run, run.path / "recbole.pth", run.path / "checkpoint.pth"):
+        assert recbole_sancf.load(own).path == run.path
+    (run.path / "per_pair.parquet").write_bytes(b"PAR1")
+    with pytest.raises(RunError, match=r"per_pair\.parquet is damaged: remove it"):
+        len(run.per_pair)
 
 
 class Faulty(GMF):

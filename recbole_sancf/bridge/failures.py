@@ -92,9 +92,12 @@ def _is_recboles(file: str) -> bool:
 
 
 def _with_changes(options: Options) -> str:
-    origin, others = options.provenance, keys_of(MachineOptions, DataFiles) | {"protocol", "epochs"}
-    defaults = dotted(origin.defaults)
+    origin, others = options.provenance, keys_of(MachineOptions, DataFiles) | {"model", "protocol", "epochs"}
+    defaults = dotted(origin.shipped)
+    stored = {key: value for key, value in dotted(origin.sources.stored).items() if key in defaults}
     changed = [
-        f"{k}={v}" for k, v in dotted(origin.changed).items() if k not in others and v != defaults.get(k)
+        f"{k}={v}"
+        for k, v in (stored | dotted(origin.changed)).items()
+        if k not in others and v != defaults.get(k)
     ]
     return f" with {', '.join(changed)}" if changed else ""

@@ -11,6 +11,7 @@ from recbole.trainer import Trainer
 from recbole.utils import get_trainer
 
 from recbole_sancf.errors import RunError
+from recbole_sancf.files import as_path
 from recbole_sancf.options.parse import parse, read_config_file, type_of
 from recbole_sancf.options.schema import Options, Values
 
@@ -26,7 +27,7 @@ def imported(name: Any, base: type = AbstractRecommender) -> Any:
     if not isinstance(name, str) or MARKER not in name:
         return name
     stem, _, attribute = name.rpartition(MARKER)
-    file = Path(f"{stem}.py").expanduser().resolve()
+    file = as_path("model", f"{stem}.py").resolve()
     if not file.is_file():
         raise RunError(f"there is no file {file}")
     sys.path.insert(0, str(file.parent))

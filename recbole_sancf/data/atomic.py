@@ -30,8 +30,9 @@ def stock_dataset(options: Options, source: Source, scratch: Path) -> tuple[Data
     except (ValueError, KeyError):
         _read(FieldReader(options, "inter"), source)  # where the fault is in a row, this names its line
         raise
-    if options.val_interval:  # RecBole forgets the rows that it drops, but their users still have those items
-        dataset.other_pairs = {"filtered": indices_of(dataset, _read(FieldReader(options, "inter"), source))}
+    if options.val_interval or options.drop_rows_without_time:  # users still have the items of dropped rows
+        all_rows = _read(FieldReader(options.replace(drop_rows_without_time=False), "inter"), source)
+        dataset.other_pairs = {"filtered": indices_of(dataset, all_rows)}
     dataset.faults = _faults_of_reading(options, config, dataset)
     return dataset, config
 

@@ -159,7 +159,9 @@ class _Search:
         if self.recbole_url:
             ways.append(f"{Path(self.recbole_url).name} from RecBole's mirror {_RECBOLE_MIRROR}")
         if not ways:
-            return "; ".join([*failures, f"{absent} (see --data_path, or give a file as --dataset)"])
+            return "; ".join(
+                [*failures, f"{absent} (see --data_path, or give --dataset a file, or a folder as ./NAME)"]
+            )
         advice = f"{'; '.join(failures) or absent}. Get {', or '.join(ways)}, and put it in {self.folder}"
         if self.publisher.terms and not self.options.accept_terms:
             advice += (

@@ -104,8 +104,8 @@ def rows_by_id(tokens: Iterable[str]) -> dict[str, int]:
 
 def as_text(value: object) -> str:
     """A whole float stands for a whole number, which pandas or JSON has lost the type of."""
-    if isinstance(value, list | tuple | np.ndarray):
-        return json.dumps(list(map(as_text, value)), ensure_ascii=False)
+    if isinstance(value, list | tuple | set | frozenset | np.ndarray):
+        return json.dumps([as_text(item) for item in value if pd.isna(item) is not True], ensure_ascii=False)
     return str(int(value) if isinstance(value, float | np.floating) and float(value).is_integer() else value)
 
 
@@ -131,18 +131,21 @@ def one_spelling(ids: pd.Categorical) -> pd.Categorical:
 
 
 def id_lists(cells: pa.ChunkedArray) -> list[list[str]]:
-    """Each cell is a list, or text such as `[1, 2]`, `['a b', 'c']` or `1 2`."""
+    """Each cell is a list, or text such as `[1, 2]`, `(1, 2)`, `['a b', 'c']` or `1 2`."""
     lists = [_id_list("" if cell is None else as_text(cell)) for cell in cells.to_pylist()]
     refuse(np.array([not ids or "..." in ids for ids in lists], bool), cells, "which is no whole list of ids")
     return lists
 
 
 def _id_list(text: str) -> list[str]:
+    if text[:1] + text[-1:] in ("[]", "()", "{}"):
+        text = f"[{text[1:-1]}]"
     if text.startswith(("['", '["')) and "\\" in text:  # with escapes
         with suppress(ValueError, SyntaxError):
             return list(map(as_id, literal_eval(text)))
     cells = re.findall(r"""'([^']*)'|"([^"]*)"|([^\s,;\[\]]+)""", re.sub(r"np\.\w+\((.*?)\)", r"\1", text))
-    return [name for groups in cells if (name := "".join(groups).strip())]
+    padding = ("None", "nan", "NaN", "null", "<NA>") if text.startswith("[") else ()
+    return [name for groups in cells if groups[-1] not in padding and (name := "".join(groups).strip())]
 
 
 def numbers(cells: pa.ChunkedArray) -> np.ndarray:

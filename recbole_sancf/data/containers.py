@@ -29,10 +29,11 @@ def file_at(path: Path, scratch: Path, encoding: str | None) -> tuple[File, list
     if not is_packed(outer):
         return File(outer, str(path), encoding, sheet=inner), [outer]
     scratch.mkdir(exist_ok=True)
-    member = _chosen(outer, inner)
+    book, suffix, sheet = inner.partition(".xlsx/")
+    member = _chosen(outer, book + suffix[:-1])
     target = Path(mkdtemp(dir=scratch), f"member{''.join(Path(base_name(member)).suffixes)[-20:]}")
     extract(outer, {member: target}, path)
-    return File(target, str(path), encoding), [outer]
+    return File(target, str(path), encoding, sheet=sheet), [outer]
 
 
 def _chosen(archive: Path, wanted: str) -> str:

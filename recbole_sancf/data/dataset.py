@@ -58,7 +58,7 @@ class CorrectedDataset(Dataset):
         """Until it is reset, the index of `inter_feat` says where a row stands in `_read`."""
         self._read = joined(tables, self._pair)
         self.inter_feat = self._declared(self._read.rows, reader, FeatureSource.INTERACTION)
-        self._filtered = pd.DataFrame()
+        self._filtered = self._read.undated
         if self.inter_feat.empty:
             raise RunError(f"{self.source.name} has no rows with both a user and an item")
 
@@ -115,7 +115,7 @@ class CorrectedDataset(Dataset):
         if not self.options.is_presplit:
             self._counting(self._filter_by_field_value, "outside val_interval")
         if len(self.inter_feat) < len(pairs):
-            self._filtered = pairs[~pairs.index.isin(self.inter_feat.index)]
+            self._filtered = pd.concat([self._filtered, pairs[~pairs.index.isin(self.inter_feat.index)]])
 
     def _break_ties(self) -> None:
         """Ids are numbered in the order of the rows, so negatives and ties of scores follow this too."""

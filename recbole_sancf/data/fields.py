@@ -31,6 +31,7 @@ class Interactions(NamedTuple):
     rows: pd.DataFrame  # in order of time, if that is read
     moments: np.ndarray  # of the rows: a number that rises with each later time, and with each further table
     is_liked: np.ndarray
+    undated: pd.DataFrame  # the pairs of rows that were dropped for want of a time
     negatives: pd.Series | None = None  # of each row, by its index, where a column lists them
 
 
@@ -52,7 +53,8 @@ def joined(tables: list[Interactions], id_fields: Iterable[str]) -> Interactions
         rows[field] = cells.one_spelling(union_categoricals([table.rows[field] for table in tables]))
     starts = np.cumsum([0, *(len(table.rows) for table in tables[:-1])])
     moments = np.concatenate([table.moments + start for table, start in zip(tables, starts, strict=True)])
-    return Interactions(rows, moments, np.concatenate([table.is_liked for table in tables]))
+    is_liked = np.concatenate([table.is_liked for table in tables])
+    return Interactions(rows, moments, is_liked, pd.concat([table.undated for table in tables]))
 
 
 class FieldReader:
@@ -110,15 +112,17 @@ class FieldReader:
             {*positions.values(), *(at for at in (label_position, lists_position) if at is not None)}
         )
         read = dict(zip(distinct, map(cells.tidy, table.read(distinct)), strict=True))
-        complete = self._complete(table, positions, read)
+        complete, is_undated = self._complete(table, positions, read)
 
-        def converted(position: int, convert: Callable[[pa.ChunkedArray], Any]) -> Any:
+        def converted(
+            position: int, convert: Callable[[pa.ChunkedArray], Any], rows: np.ndarray = complete
+        ) -> Any:
             name = name_and_type(table.headings[position])[0]
-            column = read[position] if complete.all() else read[position].filter(complete)
+            column = read[position] if rows.all() else read[position].filter(rows)
             try:
                 return convert(column)
             except cells.CellError as error:
-                row = int(np.flatnonzero(complete)[error.row])
+                row = int(np.flatnonzero(rows)[error.row])
                 raise RunError(f"{table.name}, {table.place(row)}: {name} {error.problem}") from error
             except pa.ArrowException as error:
                 raise RunError(
@@ -141,9 +145,12 @@ class FieldReader:
             is_liked &= converted(positions[field], cells.numbers) >= lowest
         rows = pd.DataFrame(values)
         negatives = None if lists_position is None else pd.Series(converted(lists_position, cells.id_lists))
-        if order is None:
-            return Interactions(rows, moments, is_liked, negatives)
-        return Interactions(rows.take(order), moments, is_liked[order], negatives)
+        undated = pd.DataFrame(
+            {field: converted(positions[field], cells.ids, is_undated) for field in self.ids}
+        )
+        if order is not None:
+            rows, is_liked = rows.take(order), is_liked[order]
+        return Interactions(rows, moments, is_liked, undated, negatives)
 
     def _is_header(self, row: list[str]) -> bool:
         is_atomic = len(row) > 1 and all(name_and_type(cell)[1] for cell in row[:2])
@@ -185,7 +192,8 @@ class FieldReader:
 
     def _complete(
         self, table: Table, positions: dict[str, int], read: dict[int, pa.ChunkedArray]
-    ) -> np.ndarray:
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Which rows are kept, and which lack only a time."""
         name, present = table.name, {field: read[at].is_valid().to_numpy() for field, at in positions.items()}
         is_row = np.logical_or.reduce(list(present.values()))
         if len(read) > 1 and all(map(cells.is_text, read.values())):  # joined files repeat their header
@@ -194,11 +202,13 @@ class FieldReader:
             ]
             is_row &= ~np.logical_and.reduce(echoes)
         needs_time = self.options.drop_rows_without_time and self.time in present
+        is_undated = np.zeros_like(is_row)
         for field in [*self.ids, *[self.time] * bool(needs_time)]:
             if lacking := np.count_nonzero(is_row & ~present[field]):
                 logger.warning(f"dropped {lacking:,} rows of {name} without {field}")
+            is_undated = is_row & ~present[field] & (field == self.time)
             is_row &= present[field]
-        return is_row
+        return is_row, is_undated
 
     def _type(self, field: str, declared: str | None, name: str) -> FeatureType:
         if field in self.ids and declared not in (None, "token"):

@@ -134,6 +134,12 @@ class File:
                 ratio = len(unpacked.read(_SAMPLE_BYTES)) / packed.tell()
             check_unpacked_size(self.name, ratio * self.path.stat().st_size)
 
+    def mark(self) -> bytes:
+        """The first bytes once it is unpacked, which tell a binary format."""
+        self.check_size()
+        with self.stream() as stream:
+            return stream.read(4)
+
     def stream(self) -> pa.NativeFile:
         return decompressed(self.path, self.codec)
 
@@ -171,6 +177,9 @@ class ParquetFolder(File):
     """As Spark and Dask write a table."""
 
     start = b"PAR1"
+
+    def mark(self) -> bytes:
+        return self.start
 
     @cached_property
     def paths(self) -> list[Path]:

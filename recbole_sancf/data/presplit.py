@@ -112,7 +112,10 @@ class PresplitDataset(CorrectedDataset):
         users, given = tests[self.uid_field], negatives.drop_duplicates()
         negatives = given[~pd.MultiIndex.from_frame(given).isin(pd.MultiIndex.from_frame(tests))]
         if len(lacking := users[~users.isin(negatives[self.uid_field])]):
-            raise RunError(f"{name} has no negatives for user {lacking.iloc[0]!r}, who has a test row")
+            raise RunError(
+                f"{name} has no negatives for user {lacking.iloc[0]!r}, who has a test row: "
+                "give a row for each user and negative"
+            )
         if repeated := len(given) - len(negatives):
             logger.warning(f"{repeated:,} test items are among their own negatives, and count once")
         negatives = negatives[negatives[self.uid_field].isin(users)]

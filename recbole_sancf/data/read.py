@@ -18,7 +18,7 @@ import pyarrow.parquet
 from recbole_sancf.data.columns import NEGATIVES, as_text, columns_for
 from recbole_sancf.data.delimited import delimited_table
 from recbole_sancf.data.files import File, Hints, ParquetFolder, Table, explaining_faults
-from recbole_sancf.data.user_lines import user_lines_table
+from recbole_sancf.data.user_lines import is_a_table, user_lines_table
 from recbole_sancf.data.workbook import sheet_as_text
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import check_unpacked_size
@@ -37,13 +37,11 @@ def opened(source: File | pd.DataFrame, hints: Hints) -> Iterator[Table]:
 
 
 def _file_table(file: File, hints: Hints) -> Table:
-    if isinstance(file, ParquetFolder):
-        return _parts_table(file, hints)
-    file.check_size()
-    with file.stream() as stream:
-        mark = stream.read(4)
+    mark = file.mark()
     if mark == b"PAR1":
-        return _parquet_table(file, hints)
+        if hints.layout:
+            raise is_a_table(file)
+        return _parts_table(file, hints) if isinstance(file, ParquetFolder) else _parquet_table(file, hints)
     if mark == b"PK\x03\x04":
         file = sheet_as_text(file)
     if hints.layout:

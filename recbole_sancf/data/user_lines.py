@@ -8,6 +8,13 @@ from recbole_sancf.data.files import File, Hints, Table
 from recbole_sancf.errors import RunError
 
 
+def is_a_table(file: File) -> RunError:
+    return RunError(
+        f"{file.name} has a header, so it is a table: leave layout=user_lines out, "
+        "or save all files in that layout"
+    )
+
+
 def user_lines_table(file: File, hints: Hints) -> Table:
     lines = list(file.lines(file.text()))
     if "\0" in "".join(lines[:1]):
@@ -21,7 +28,7 @@ def user_lines_table(file: File, hints: Hints) -> Table:
     firsts = np.searchsorted(line_of, line_of)
     items = np.flatnonzero(firsts != np.arange(len(ids)))
     if len(ids) and hints.is_header(ids[: np.count_nonzero(firsts == 0)].to_pylist()):
-        raise RunError(f"{file.name} has a header, so it is a table: leave layout=user_lines out")
+        raise is_a_table(file)
     columns = [pa.chunked_array([ids.take(rows)]) for rows in (firsts[items], items)]
     return Table(
         file.name,

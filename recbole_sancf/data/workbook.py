@@ -37,8 +37,9 @@ def sheet_as_text(file: File) -> File:
     except CalamineError as error:
         raise RunError(f"{file.name} is a damaged workbook: open it, and save it again") from error
     filled = [name for name, sheet in sheets.items() if sheet.height] or list(sheets)[:1]
+    book_name = file.name.removesuffix(f"/{file.sheet}")
     if len(chosen := [name for name in filled if file.sheet in ("", name)]) != 1:
-        raise RunError(f"{file.name}: name one of the sheets {filled}, as in {file.path}/{filled[0]}")
+        raise RunError(f"{file.name}: name one of the sheets {filled}, as in {book_name}/{filled[0]}")
     rows = sheets[chosen[0]].to_python(skip_empty_area=False)
     csv.writer(text := io.StringIO(), delimiter="\t").writerows(map(_cell, row) for row in rows)
     return InMemory(file.path, file.name, None, contents=text.getvalue().encode())

@@ -62,6 +62,10 @@ def audit(model: GeneralRecommender, dataset: Dataset, batch_size: int = 4096) -
     """Any general recommender, with the data that it was built on. It is left in evaluation mode."""
     if not isinstance(model, GeneralRecommender):
         raise RunError(f"audit checks general recommenders, and {type(model).__name__} is none")
+    if not isinstance(dataset, Dataset):
+        raise RunError(
+            "audit needs the RecBole Dataset that the model was built on. For a run, call run.audit()"
+        )
     scorer, found = Scorer(model, dataset, model.device, batch_size), Audit()
     users, items = _sample(dataset, n_users=32)
     by_pair = by_row = None

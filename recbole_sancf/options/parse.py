@@ -12,7 +12,7 @@ import numpy as np
 import yaml
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from recbole_sancf.errors import RunError, cannot, nearest, unknown
+from recbole_sancf.errors import RunError, brief, cannot, nearest, unknown
 from recbole_sancf.files import StrPath
 from recbole_sancf.options import types as t
 from recbole_sancf.options.schema import Values
@@ -21,7 +21,8 @@ from recbole_sancf.yaml_files import MAX_BYTES, MAX_DEPTH, load_written
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NOTHING = {"", "~", "null", "None"}
 _SINGLE_CHOICES = {"split", "threshold"}  # a later value replaces these dicts whole
-_ONE_OR_LIST = {"seeds", "val_interval"}  # a single value means something else than a list of one
+_AMOUNT_OR_LIST = {"seeds", "val_interval"}  # one number means something else than a list of one
+_AMOUNT = re.compile(r"-?(0|[1-9]\d*)(\.\d*)?")
 # RecBole's models declare no types. These names mean the same in all of them.
 _COMMON_TYPES = {
     "embedding_size": t.Size,
@@ -38,6 +39,8 @@ def config_paths(config_files: StrPath | Iterable[StrPath] | None) -> list[StrPa
     """RecBole separates the names with spaces, but one name may hold a space too."""
     if isinstance(config_files, str | os.PathLike):
         return [config_files] if Path(config_files).exists() else list(str(config_files).split())
+    if not isinstance(config_files, Iterable | None):
+        raise RunError(f"config_files must be paths, not {brief(config_files)}")
     return [path for item in config_files or () for path in config_paths(item)]
 
 
@@ -78,8 +81,7 @@ def parse(key: str, written: Any, kind: Any) -> Any:
         raise RunError(f"{key} holds the character NUL, which no name or path can")
     if key.count(".") > MAX_DEPTH:
         raise RunError(f"{name} is nested more than {MAX_DEPTH} levels deep")
-    is_word = key.startswith("val_interval.") and str(written)[:1].isalpha()  # as in val_interval.event=buy
-    for reading in _readings(written, "," in str(written) or name not in _ONE_OR_LIST or is_word):
+    for reading in _readings(written, not (name in _AMOUNT_OR_LIST and _AMOUNT.fullmatch(str(written)))):
         value = nested(key, reading)[name]
         try:
             _adapter(kind).validate_python(value)
@@ -101,30 +103,37 @@ def explained(error: ValidationError, *outer: str) -> RunError:
     key = ".".join(part for part in (*outer, *first["loc"]) if isinstance(part, str))
     if first["type"] == "extra_forbidden":
         return unknown("option", key, (f"{key.rpartition('.')[0]}.{name}" for name in t.NESTED_KEYS))
-    expected = first["msg"].removeprefix("Value error, ").removeprefix("Input should be ")
+    expected = re.sub(r"^Value error, |^Input should be ", "", first["msg"])
+    expected = "a dict with names as its keys" if first["type"] == "invalid_key" else expected
     if not key:  # the options do not go together
         return RunError(expected)
     is_choice = expected.startswith(("one of", "'"))
     choices = re.findall(r"\w+", expected.removeprefix("one of ")) if is_choice else []
     hint = f"; {nearest(first['input'], set(choices) - {'or'})}" if choices else ""
     expected = re.sub(r"^List should have", "a list of", expected).partition(" after validation")[0]
-    return RunError(f"{key} must be {expected}, not {first['input']!r}{hint}")
+    return RunError(f"{key} must be {expected}, not {brief(first['input'])}{hint}")
 
 
 def _readings(written: Any, may_be_list: bool) -> Iterator[Any]:
     """As a literal, as text, and as a list whose brackets were left out."""
-    as_list = [(literal, f"[{written}]" if isinstance(written, str) else [written])] if may_be_list else []
-    as_list += [(_as_names, written)] if may_be_list else []
-    for read, value in [(literal, written), (_as_text, written), (_text, written), *as_list]:
+    as_list = [(literal, f"[{written}]" if isinstance(written, str) else [written]), (_as_names, written)]
+    for read, value in [(literal, written), (_as_text, written), (_text, written), *as_list * may_be_list]:
         with suppress(yaml.YAMLError):
             yield read(value)
 
 
 def _as_names(value: Any) -> Any:
-    """A list of names such as `no` or `007`, with or without its brackets."""
+    """A list of names such as `no` or `007`, with or without its brackets, or a dict of such lists."""
+    if isinstance(value := _as_text(value) if str(value).startswith("{") else value, Mapping):
+        return {key: own if _is_range(str(own)) else _as_names(own) for key, own in value.items()}
     if not isinstance(value, str) or value in _NOTHING:
         return _text(value)
     return load_written(value if value.startswith("[") else f"[{value}]")
+
+
+def _is_range(text: str) -> bool:
+    """An interval, or a number that may be meant as a bound."""
+    return text.startswith(("[", "(")) or bool(_AMOUNT.fullmatch(text))
 
 
 def _text(value: Any) -> Any:

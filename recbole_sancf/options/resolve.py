@@ -55,7 +55,8 @@ class Origin:
 
     sources: Sources
     model: str
-    defaults: Values
+    defaults: Values  # with those of an earlier run in their place
+    shipped: Values  # without
     flags: Values  # checked, as are those of the files
     changed: Values  # by files or flags
     unused: list[str]  # options of other models, which a shared file holds
@@ -100,7 +101,9 @@ class Resolver:
         strange = [name for name in names if name not in known]
         unused, undeclared = ([], strange) if self.reads is None else (strange, [])
         flags, changed, name = merge(*layers[-1]), merge(*chain(*layers)), self.model.__name__
-        origin = Origin(sources, name, defaults | sources.stored, flags, changed, unused, undeclared)
+        origin = Origin(
+            sources, name, defaults | sources.stored, defaults, flags, changed, unused, undeclared
+        )
         replaced = [key for key in sources.written if replaces_dicts and key in defaults]
         base = defaults | dict.fromkeys(replaced) | sources.stored
         return merge(base, *chain(*self._with_preset(layers))), origin
@@ -123,6 +126,10 @@ class Resolver:
     def _refuse(self, name: str, known: Values, is_shared: bool) -> None:
         """A shared file may hold options of other models."""
         spellings = [_OTHER_NAMES[name]] if name in _OTHER_NAMES else [*known, "config_files"]
+        if name == "config_files":
+            raise RunError(
+                "config_files is only for the commands train, compare and tune, and not for a file"
+            )
         if name not in keys_of_any_run():
             raise unknown("option", name, spellings)
         if not is_shared and name in REPLACED_BY:

@@ -10,6 +10,7 @@ import torch
 from pydantic import ConfigDict, Field
 from recbole.evaluator import smaller_metrics
 
+from recbole_sancf.files import as_path
 from recbole_sancf.options import types as t
 
 Values = dict[str, Any]  # options as plain data, before they are checked or after they are stored
@@ -44,7 +45,7 @@ class MachineOptions(t.Frozen):
 class DataFiles(t.Frozen):
     """A study goes by their contents, not by their names."""
 
-    dataset: str
+    dataset: Annotated[str, t.expecting("a name, a file, a DataFrame or a sparse matrix")]
     valid_path: str | None
     test_path: str | None
     negatives_path: str | None
@@ -117,7 +118,7 @@ class WeightFiles(t.Frozen):
 
 
 class TrainingOptions(WeightFiles):
-    model: str
+    model: Annotated[str, t.expecting("a name or a class")]
     seed: t.Seed
     reproducibility: t.Switch
     epochs: t.Count
@@ -171,7 +172,7 @@ class Options(MachineOptions, DataOptions, EvaluationOptions, TrainingOptions):
     def data_file(self) -> Path | None:
         """As the user wrote it. None for a dataset that goes by its name."""
         written = self.provenance.sources.first("dataset")
-        return Path(written).expanduser() if names_a_file(self.dataset) else None
+        return as_path("dataset", written) if names_a_file(self.dataset) else None
 
     @property
     def dataset_name(self) -> str:

@@ -115,13 +115,14 @@ class Protocol(ABC):
     def change_since(self, snapshot: Snapshot, frames: Frames | None = None) -> str | None:
         """Says so if the source now gives other data. A source that is gone has not changed."""
         stamps = {Path(name): stamp for name, stamp in snapshot["stamps"].items()}
-        is_touched = all(map(Path.is_file, stamps)) and any(_stamp(file) != stamps[file] for file in stamps)
-        if not frames and not is_touched:
+        is_present = all(map(Path.is_file, stamps))
+        touched = [str(file) for file in stamps if is_present and _stamp(file) != stamps[file]]
+        if not frames and not touched:
             return None
         with suppress(RunError):
             if self.load(frames, reader=snapshot.get("reader", 1)).digest() == snapshot["fingerprint"]:
                 return None
-        return CHANGED.format_map(snapshot)
+        return CHANGED.format(name=" or ".join(touched) or snapshot["name"])
 
     def model(self, data: Data, config: Config | None = None) -> ModelState:
         """With its first weights."""
@@ -175,7 +176,7 @@ class Protocol(ABC):
             if mode not in ("full", _USUAL_SAMPLE) and splits.listed_negatives(phase) is not None:
                 raise RunError(
                     f"the {phase} rows list their negatives, so eval_args.mode={mode} would have no effect: "
-                    f"--unload_col.inter={NEGATIVES} draws negatives in their place"
+                    f"--unload_col.inter={NEGATIVES} has a new run draw negatives in their place"
                 )
         return Data(name, stamps, dataset, splits, config, loaders)
 

@@ -137,5 +137,9 @@ class Stock(Protocol):
         return stock_dataset(self.options, source, scratch)
 
     def _split(self, dataset: Dataset, config: Config) -> tuple[list[Dataset], tuple[Any, ...]]:
+        if config["eval_type"] == EvaluatorType.RANKING and max(self.options.topk) > dataset.item_num:
+            raise RunError(
+                f"topk must be at most {dataset.item_num - 1:,}, the number of items, under protocol recbole"
+            )
         loaders = data_preparation(config, dataset)
         return [loader._dataset for loader in loaders], loaders

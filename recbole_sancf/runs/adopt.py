@@ -13,6 +13,8 @@ from recbole_sancf.bridge.own import is_users_own
 from recbole_sancf.bridge.pickles import StockCheckpoint, read_checkpoint
 from recbole_sancf.bridge.registry import find_model
 from recbole_sancf.errors import RunError, prefixed
+from recbole_sancf.files import as_path
+from recbole_sancf.folder import RunFolder
 from recbole_sancf.options import properties
 from recbole_sancf.options.schema import MachineOptions, Options, Values, keys_of
 from recbole_sancf.runs.configure import SELF_CONTAINED, configure
@@ -27,6 +29,13 @@ _OF_THE_OLD_RUN |= {"worker", "valid_neg_sample_args", "test_neg_sample_args", "
 
 def is_checkpoint(path: Path) -> bool:
     return path.suffix == ".pth" and path.is_file()
+
+
+def run_at(name: str, written: object) -> Path:
+    """The weights in a run folder stand for that folder, which knows their data."""
+    folder = RunFolder((path := as_path(name, written)).parent)
+    is_weights = path in (folder.checkpoint_file, folder.stock_checkpoint_file)
+    return folder.path if is_weights and folder.data_file.exists() else path
 
 
 def options_of(path: Path, old: StockCheckpoint, classes: Iterable[Any], flags: Mapping[str, Any]) -> Options:

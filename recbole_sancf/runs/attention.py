@@ -11,8 +11,8 @@ import torch
 from recbole.data.dataset import Dataset
 
 from recbole_sancf.data.split import Splits
-from recbole_sancf.errors import RunError
-from recbole_sancf.files import StrPath
+from recbole_sancf.errors import RunError, explaining_system
+from recbole_sancf.files import StrPath, as_path
 from recbole_sancf.models.mlp import MLP
 from recbole_sancf.runs.lookup import Lookup
 
@@ -30,13 +30,14 @@ class Inspection:
     importance_by_epoch: np.ndarray | None  # (epochs, layers), if training recorded it
     best_epoch: int
 
+    @explaining_system()
     def save(self, output_dir: StrPath) -> list[Path]:
         """Writes each figure as PNG and PDF, with its data as CSV."""
         from recbole_sancf.reporting.attention_figures import save_inspection  # matplotlib is slow to import
 
         if len(self.pairs) > _MOST_PAIRS:
             raise RunError(f"a figure shows at most {_MOST_PAIRS} pairs, not {len(self.pairs)}")
-        return save_inspection(self, Path(output_dir).expanduser())
+        return save_inspection(self, as_path("output_dir", output_dir))
 
 
 def inspect(

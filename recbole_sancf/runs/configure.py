@@ -18,7 +18,7 @@ from recbole_sancf.bridge.own import is_users_own, own_defaults
 from recbole_sancf.bridge.own_metrics import with_metric_names
 from recbole_sancf.bridge.registry import find_model, stored_name
 from recbole_sancf.errors import RunError, unknown
-from recbole_sancf.files import StrPath
+from recbole_sancf.files import StrPath, as_path
 from recbole_sancf.folder import RunFolder
 from recbole_sancf.models.base import Recommender
 from recbole_sancf.options import properties, schema
@@ -49,7 +49,7 @@ def configure_from(sources: Sources, reads: Collection[str] | None = None) -> Op
     if not (protocol.runs_any_model or issubclass(model, GeneralRecommender)):
         raise RunError(f"{model.__name__} is not a general recommender, so it needs --protocol=recbole")
     if schema.names_a_file(dataset) or Path(dataset).is_file():
-        dataset = str(Path(dataset).expanduser().absolute())
+        dataset = str(as_path("dataset", dataset).absolute())
     if not is_users_own(model):
         reads = properties.UNLISTED_BY_RECBOLE.get(model.__name__, [])
     running = protocol.model_class(model)
@@ -60,7 +60,7 @@ def configure_from(sources: Sources, reads: Collection[str] | None = None) -> Op
     values |= {"model": stored_name(model), "dataset": dataset, "protocol": name} | _with_valid_metric(values)
     for key in keys_of(schema.DataFiles, schema.WeightFiles) - {"dataset"} | {"data_path"}:
         if values.get(key) and values[key] not in (sources.stored.get(key), schema.FRAME):
-            values[key] = str(Path(values[key]).expanduser().absolute())
+            values[key] = str(as_path(key, values[key]).absolute())
 
     options = Options(**values, model_class=model, provenance=origin)
     config = to_config(options)
@@ -110,7 +110,7 @@ def reopen(
 def for_evaluation(folder: RunFolder, flags: Mapping[str, Any], evaluation: Values) -> Options:
     """A run's options, with these changes to its evaluation. Another protocol brings only its candidates."""
     stored = folder.read_options()["protocol"]
-    if (protocol := evaluation.get("protocol", stored)) != stored and protocol in PROTOCOLS:
+    if (protocol := str(evaluation.get("protocol", stored))) != stored and protocol in PROTOCOLS:
         if PROTOCOLS[protocol] is not PROTOCOLS[stored]:
             raise RunError(
                 f"this run was split under protocol {stored}, so it cannot be tested under {protocol}: "
@@ -137,7 +137,7 @@ def self_contained(options: Options, folder: RunFolder) -> Options:
 
 def preset(model: str | type) -> Values:
     """The options of `--preset=tuned`, as a `config_dict` for stock RecBole."""
-    model = model if isinstance(model, type) else find_model(model)
+    model = model if isinstance(model, type) else find_model(str(model))
     if not (values := properties.model_defaults(model, "tuned")):
         raise RunError(f"{model.__name__} has no preset that stock RecBole can run: SANCF and MLP have")
     return values

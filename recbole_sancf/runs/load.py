@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from recbole_sancf.bridge.pickles import read_checkpoint
-from recbole_sancf.errors import RunError
+from recbole_sancf.errors import RunError, explaining_system
 from recbole_sancf.files import StrPath
 from recbole_sancf.options.schema import MachineOptions, keys_of
-from recbole_sancf.runs.adopt import REDRAWN, adopt, is_checkpoint, options_of
+from recbole_sancf.runs.adopt import REDRAWN, adopt, is_checkpoint, options_of, run_at
 from recbole_sancf.runs.run import Run
 from recbole_sancf.runs.work import finish, resumed
 from recbole_sancf.training.checkpoint import RandomState
@@ -21,6 +21,7 @@ from recbole_sancf.training.trainer import ResumableTrainer
 logger = logging.getLogger(__name__)
 
 
+@explaining_system()
 def load(path: StrPath, /, model: type | None = None, **options: Any) -> Run:
     """Open a run folder, or a checkpoint of stock RecBole.
 
@@ -29,9 +30,9 @@ def load(path: StrPath, /, model: type | None = None, **options: Any) -> Run:
         model: The model's class, if it is one of your own.
         options: Options of the machine, such as `use_gpu`, `gpu_id`, `backend` or `data_path`.
     """
-    if is_checkpoint(Path(path).expanduser()):
-        return _StockRun(Path(path).expanduser(), model, options)
-    run = Run(Path(path), options | ({"model": model} if model else {}))
+    if is_checkpoint(path := run_at("path", path)):
+        return _StockRun(path, model, options)
+    run = Run(path, options | ({"model": model} if model else {}))
     run._check()
     return run
 

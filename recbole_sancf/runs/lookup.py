@@ -28,7 +28,15 @@ _COSINES_AT_ONCE = 2**21
 
 
 def listed(ids: Ids) -> list[Any]:
-    return [ids] if isinstance(ids, str) or not isinstance(ids, Iterable) else list(ids)
+    if isinstance(ids, torch.Tensor | np.ndarray | pd.DataFrame):
+        ids = (ids.to_numpy() if isinstance(ids, pd.DataFrame) else ids).squeeze().tolist()
+    values = [ids] if isinstance(ids, str) or not isinstance(ids, Iterable) else list(ids)
+    for kind in set(map(type, values)):
+        if issubclass(kind, Iterable) and not issubclass(kind, str):
+            raise RunError(
+                f"users and items take one id or a flat list of ids, not a list of {kind.__name__}"
+            )
+    return values
 
 
 def names_of(ids: Ids) -> list[str] | None:

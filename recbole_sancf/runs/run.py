@@ -17,9 +17,9 @@ from recbole.model.abstract_recommender import GeneralRecommender
 
 from recbole_sancf.bridge.failures import explaining_failures
 from recbole_sancf.data.snapshot import Data
-from recbole_sancf.errors import RunError
+from recbole_sancf.errors import RunError, explaining_system
 from recbole_sancf.evaluation.audit import Audit, audit
-from recbole_sancf.files import StrPath
+from recbole_sancf.files import StrPath, as_path
 from recbole_sancf.folder import RunFolder, read_tensors
 from recbole_sancf.options.schema import Options, Values
 from recbole_sancf.protocols import protocol_of
@@ -40,10 +40,13 @@ class Run:
     """A run folder, as `train` and `load` return it. Nothing here changes the folder."""
 
     def __init__(self, path: Path, flags: Mapping[str, Any]) -> None:
-        self.path, self._folder, self._flags = path, RunFolder(path.expanduser().absolute()), dict(flags)
+        self.path, self._folder, self._flags = path, RunFolder(as_path("path", path).absolute()), dict(flags)
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
     def _repr_html_(self) -> str:
         if not self._folder.result_file.exists():
@@ -72,6 +75,7 @@ class Run:
                 values = result.values_in_force(self._folder, protocol_of(options).model(data).model)
         return _read_only(self._folder.read_options() | values)
 
+    @explaining_system()
     def evaluate(self, /, *, output: StrPath | None = None, **options: Any) -> dict[str, Any]:
         """Test the stored weights again, and return a dict with the `test_result`.
 
@@ -139,6 +143,7 @@ class Run:
         table = pa.concat_tables(self.recommendations(users, k, unknown)).to_pandas()
         return with_id_types(table, self._id_types)
 
+    @explaining_system()
     def write_recommendations(
         self, output: StrPath, users: Ids = None, k: int = 10, unknown: str = "error"
     ) -> None:
@@ -163,11 +168,12 @@ class Run:
         with self._opened() as (options, data):
             return audit(self.model, data.splits.train, options.eval_batch_size)
 
+    @explaining_system()
     def export(self, output_dir: StrPath) -> list[Path]:
         """Write the split and the test's negatives as CSV files, in your own ids, and return their paths."""
         with self._opened() as (options, data):
             sampled = protocol_of(options).sampled_candidates(data, self._checkpoint)
-            return export(data.splits, sampled, Path(output_dir).expanduser())
+            return export(data.splits, sampled, as_path("output_dir", output_dir))
 
     @cached_property
     def _checkpoint(self) -> dict[str, Any]:
@@ -198,7 +204,12 @@ class Run:
                 self.evaluate_into(folder.per_user_file, folder.per_pair_file, {})
             if not (folder.path / name).exists():
                 raise RunError(f"{self.path} has value metrics, which rank nothing")
-            return read(folder.path / name)
+            try:
+                return read(folder.path / name)
+            except (ValueError, OSError) as error:
+                raise RunError(
+                    f"{folder.path / name} is damaged: remove it, and the run is tested anew"
+                ) from error
 
     def _check(self) -> None:
         """Opens the folder, and warns of what a reader of its results should know."""
@@ -227,7 +238,7 @@ class Run:
             yield options.replace(checkpoint_dir=scratch, log_wandb=False)
 
     def _writable(self, output: StrPath) -> Path:
-        path = Path(output).expanduser()
+        path = as_path("output", output)
         check_suffix(path)
         neighbour = RunFolder(path.resolve().parent)
         # By name, since the data may have moved with the run.

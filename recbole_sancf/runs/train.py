@@ -9,8 +9,8 @@ from scipy.sparse import sparray, spmatrix
 
 from recbole_sancf.bridge.own_metrics import with_metric_names
 from recbole_sancf.data.frames import take_frames
-from recbole_sancf.errors import RunError
-from recbole_sancf.files import StrPath
+from recbole_sancf.errors import RunError, explaining_system
+from recbole_sancf.files import StrPath, as_path
 from recbole_sancf.folder import RunFolder
 from recbole_sancf.ops import choose_backend
 from recbole_sancf.options.parse import config_paths
@@ -20,6 +20,7 @@ from recbole_sancf.runs.run import Run
 from recbole_sancf.runs.work import finish, resumed, unchanged_snapshot
 
 
+@explaining_system()
 def train(
     model: str | type | None = None,
     dataset: StrPath | pd.DataFrame | sparray | spmatrix | None = None,
@@ -72,6 +73,6 @@ def train(
 
 def _resumed_path(resume: StrPath | bool | None, output_dir: StrPath | None) -> Path:
     path = output_dir if isinstance(resume, bool) else resume
-    if not path or (output_dir and Path(output_dir).resolve() != Path(path).resolve()):
+    if not path or len({as_path("resume", own).resolve() for own in (path, output_dir) if own}) > 1:
         raise RunError("resume needs the one folder of the run, as in --resume=runs/a")
     return Path(path)

@@ -10,13 +10,13 @@ import pandas as pd
 
 from recbole_sancf.bridge.own import imported, is_users_own
 from recbole_sancf.bridge.own_metrics import with_metric_names
-from recbole_sancf.errors import RunError, unknown
+from recbole_sancf.errors import RunError, explaining_system, unknown
 from recbole_sancf.files import StrPath
 from recbole_sancf.options.properties import shipped
 from recbole_sancf.options.schema import Options, Values
 from recbole_sancf.reporting.records import RunRecord
 from recbole_sancf.reporting.report import OUTPUTS, write_report
-from recbole_sancf.runs.adopt import REDRAWN, is_checkpoint
+from recbole_sancf.runs.adopt import REDRAWN, is_checkpoint, run_at
 from recbole_sancf.runs.configure import configure
 from recbole_sancf.runs.run import Run
 from recbole_sancf.study.cache_key import short_hash
@@ -63,10 +63,14 @@ class Study:
     def __repr__(self) -> str:
         return f"Study({str(self.path)!r})"
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
     def _repr_html_(self) -> str:
         return self.html
 
 
+@explaining_system()
 def compare(
     *sources: StrPath,
     models: str | type | Iterable[str | type] | Mapping[str, Any] | None = None,
@@ -116,7 +120,7 @@ def compare(
 
 def _find(source: StrPath, output_dir: StrPath | None) -> Path:
     """`compare table2 --output_dir=table2` must mean the shipped file, also once that folder exists."""
-    path, known = Path(source).expanduser(), shipped("study")
+    path, known = run_at("each argument without a keyword such as models=", source), shipped("study")
     is_own = path.is_file() or (
         StudyFolder(path).index_file.exists() and Path(str(output_dir)).resolve() != path.resolve()
     )

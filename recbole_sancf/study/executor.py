@@ -109,7 +109,13 @@ def _cluster(settings: Settings, gpus: list[str] | None) -> Iterator[Workers]:
         from distributed import Client
 
     threads = settings.threads or 1
-    with Client(settings.scheduler, timeout=20, set_as_default=False) as client:
+    try:
+        client = Client(settings.scheduler, timeout=20, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise RunError(
+            f"no scheduler answers at {settings.scheduler}: give the address that `dask scheduler` prints"
+        ) from error
+    with client:
         executor = client.get_executor(pure=False)
 
         def submit(work: Work) -> Future[Any]:

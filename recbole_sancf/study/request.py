@@ -68,7 +68,9 @@ def _entries(kind: str, layers: list[Values]) -> dict[str, Values]:
     defined: dict[str, Values] = {}
     chosen: list[str] = []
     for layer in layers:
-        for key in [key for key in layer if key in (kind, f"{kind}s")]:
+        if {kind, f"{kind}s"} <= layer.keys():
+            raise RunError(f"give {kind} or {kind}s, but not both")
+        for key in {kind, f"{kind}s"} & layer.keys():
             value = layer.pop(key)
             listed = _named(kind, [value] if key == kind else value)
             defined |= {name: defined.get(name, {}) | own for name, own in listed.items()}

@@ -10,6 +10,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 
 from recbole_sancf.data.files import explaining_faults
 from recbole_sancf.errors import RunError
+from recbole_sancf.files import as_path
 from recbole_sancf.options.parse import dotted, literal, parse, read_config_file
 from recbole_sancf.options.properties import data_keys, shipped
 from recbole_sancf.options.schema import EvaluationOptions, MachineOptions, Values, keys_of
@@ -76,13 +77,13 @@ def _flat(forms: Values) -> Values:
 
 def _forms(row: Row) -> Values:
     if isinstance(row.space, Mapping):
-        return dict(row.space)
+        return {str(key): form for key, form in row.space.items()}
     known = shipped("search")
     if row.space is None:
         classes = [cls.__name__ for cls in row.options.model_class.__mro__]
         names = [row.options.get("preset"), *classes, "general"]
         return read_config_file(next(known[name] for name in names if name in known))
-    path = Path(str(row.space)).expanduser()
+    path = as_path("space", row.space)
     if path.is_file():
         return read_config_file(path) if path.suffix.lower() in (".yaml", ".yml") else _read_hyper(path)
     if str(row.space) not in known:
@@ -129,6 +130,8 @@ def _distribution(key: str, form: Any, current: Any) -> BaseDistribution:
                 log, step = False, rest.get("step")
             case _:
                 raise ValueError
+        if not math.isfinite(high - low):
+            raise ValueError
         if not isinstance(current, float) and all(type(n) is int for n in (low, high, step or 1)):
             return IntDistribution(low, high, log=log, step=step or 1)
         return FloatDistribution(low, high, log=log, step=step)

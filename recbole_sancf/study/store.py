@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from recbole_sancf.errors import RunError
-from recbole_sancf.files import take_lock, write_text
+from recbole_sancf.files import as_path, take_lock, write_text
 from recbole_sancf.folder import FORMAT_VERSION, Shape, check_format, read_json
 from recbole_sancf.reporting.records import RunRecord
 from recbole_sancf.study.request import Settings
@@ -35,7 +35,7 @@ class _Index(Shape):
 
 class StudyFolder:
     def __init__(self, path: Path) -> None:
-        self.given, self.path = path, path.expanduser().absolute()
+        self.given, self.path = path, as_path("output_dir", path).absolute()
         self.index_file = self.path / "study.json"
         self.runs = self.path / "runs"
         self.searches = self.path / "searches"

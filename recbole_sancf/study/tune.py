@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from recbole_sancf.errors import RunError, needing
+from recbole_sancf.errors import RunError, explaining_system, needing
 from recbole_sancf.files import StrPath
 from recbole_sancf.options.schema import Values
 from recbole_sancf.study.datasets import Datasets
@@ -33,6 +33,7 @@ class Tuned:
         return self.path / "best.yaml"
 
 
+@explaining_system()
 def tune(
     model: str | type | None = None,
     dataset: StrPath | pd.DataFrame | None = None,

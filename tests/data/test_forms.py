@@ -18,6 +18,7 @@ from scipy import sparse
 
 import recbole_sancf
 from recbole_sancf import RunError
+from recbole_sancf.data.columns import as_text, id_lists
 from recbole_sancf.protocols import protocol_of
 from recbole_sancf.runs.configure import configure
 from tests.helpers import load_data, read_csv, split_rows
@@ -238,6 +239,38 @@ def test_rows_without_a_time_are_dropped_on_request():
     with pytest.raises(RunError, match=r"line 27: .* 2 rows in all: --drop_rows_without_time"):
         rows_of("gaps.csv")
     assert rows_of("gaps.csv", drop_rows_without_time=True) == expected()
+
+
+@pytest.mark.parametrize("protocol", ["paper", "recbole"])
+def test_an_item_whose_row_lacks_its_time_is_not_recommended(protocol):
+    rows = pd.concat([ROWS, pd.DataFrame({"user_id": ["u0"], "item_id": ["08"]})])
+    timed = {"eval_args.order": "TO", "load_col.inter": "*", "topk": 1, "valid_metric": "NDCG@1"}
+    run = recbole_sancf.train("Pop", rows, drop_rows_without_time=True, protocol=protocol, **timed)
+    offered = set(run.recommend("u0", k=99)["item_id"])
+    assert offered == set(rows["item_id"]) - set(rows.query("user_id == 'u0'")["item_id"])
+
+
+@pytest.mark.parametrize(
+    "cell", [{"a", "7"}, ["a", None, 7.0, np.nan], "('a', 7)", "{7, 'a'}", "(a, 7,)", "['a', 7, None, nan]"]
+)
+def test_a_list_of_negatives_may_be_any_collection(cell):
+    assert sorted(*id_lists(pa.chunked_array([[as_text(cell)]]))) == ["7", "a"]
+
+
+@pytest.mark.parametrize("written", [{"event": "007"}, "{event: 007}", {"event": "007,x"}])
+def test_one_value_of_a_filter_needs_no_list(written):
+    assert configure({"val_interval": written}).val_interval["event"][0] == "007"
+    assert configure({"val_interval.event": "007"}).val_interval == {"event": ["007"]}
+
+
+def test_a_sheet_is_picked_from_a_workbook_in_an_archive():
+    with pd.ExcelWriter("book.xlsx") as book:
+        ROWS[:3].to_excel(book, sheet_name="Some", index=False)
+        ROWS.to_excel(book, sheet_name="All", index=False)
+    Path("a.zip").write_bytes(zipped({"book.xlsx": Path("book.xlsx").read_bytes(), "notes.txt": b""}))
+    with pytest.raises(RunError, match=r"as in a\.zip/book\.xlsx/Some"):
+        rows_of("a.zip/book.xlsx")
+    assert rows_of("a.zip/book.xlsx/All") == expected()
 
 
 @pytest.mark.parametrize("name", ['7"', 'a"b', '"a;b"'])
