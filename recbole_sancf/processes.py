@@ -6,9 +6,12 @@ import signal
 import threading
 import time
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import loky
 import psutil
+import torch
 from tqdm import tqdm
 
 _IDLE_SECONDS = 300
@@ -24,6 +27,16 @@ def threads_from_environment() -> int | None:
     """OpenMP takes a list, whose first number is for the outermost level."""
     first = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(int(first), core_count()) or None if first.isdecimal() else None
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def new_process(threads: int) -> loky.ProcessPoolExecutor:

@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 
 from recbole.utils import ModelType
 
+from recbole_sancf.processes import using_threads
 from recbole_sancf.protocols import protocol_of
 from recbole_sancf.runs.forecast import duration, seconds_of_a_run
 from recbole_sancf.study.datasets import Datasets
@@ -18,14 +19,15 @@ logger = logging.getLogger(__name__)
 def stages(rows: list[Row], settings: Settings, datasets: Datasets) -> list[list[Row]]:
     """The fitted models, then also the faster half of the others, and then all."""
     trained = [row for row in rows if getattr(row.options.model_class, "type", None) != ModelType.TRADITIONAL]
-    seconds = {row: _seconds(row, settings, datasets) for row in trained}
+    with using_threads(settings.threads or 1):  # as in a worker. Threads also stall on a busy machine
+        seconds = {row: _seconds(row, settings, datasets) for row in trained}
     for row in sorted(seconds, key=seconds.__getitem__):
         logger.info(f"cost      {row.name} on {row.dataset}: up to {duration(seconds[row])}")
     if not seconds:
         return [rows]
     logger.info(
-        f"cost      up to {duration(sum(seconds.values()))} with one run at a time, and the fitted models. "
-        "Early stopping, pruning and workers shorten that"
+        f"cost      up to {duration(sum(seconds.values()))} for one worker, and the fitted models. "
+        "Early stopping, pruning and more workers shorten that"
     )
     chosen = [[row for row in rows if seconds.get(row, 0) <= most] for most in (0, median(seconds.values()))]
     return [*(stage for stage in chosen if 0 < len(stage) < len(rows)), rows]

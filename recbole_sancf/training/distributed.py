@@ -25,16 +25,6 @@ class ProcessGroup:
             dist.broadcast_object_list(box, src=0, device=torch.device("cpu"))
         return box[0]
 
-    @contextmanager
-    def on_own_cores(self) -> Iterator[None]:
-        """Between epochs the others wait, and the leader may use their cores."""
-        before = torch.get_num_threads()
-        torch.set_num_threads(self.threads)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(before)
-
     def shard(self, batch: Batch) -> tuple[Batch, float]:
         """This process's positives with their negatives, and their weight in the batch's mean."""
         n = len(batch) // batch.repeats

@@ -16,6 +16,7 @@ from recbole_sancf.models.recbole_fixes import REPLAYABLE
 from recbole_sancf.ops import CUDA, FUSED, choose_backend
 from recbole_sancf.ops.replay import Replayer, Step
 from recbole_sancf.ops.sparse import DenseFromRows, LazyAdam
+from recbole_sancf.processes import using_threads
 from recbole_sancf.training.distributed import ProcessGroup
 
 _STEPS_BETWEEN_CHECKS = 100  # reading the loss makes a GPU wait
@@ -56,7 +57,8 @@ class StepTrainer(Trainer):
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=bool(self.enable_scaler or is_half))
         totals = torch.zeros((), dtype=torch.float64, device=self.device)
         with (
-            self.group.on_own_cores() if self.group else nullcontext(),
+            # Between epochs the other processes wait, and the leader may use their cores.
+            using_threads(self.group.threads) if self.group else nullcontext(),
             self._sparse_tables() as gradients,
             self._fastest(lambda batch: self.train_step(batch, loss_of, gradients), len(train_data)) as step,
         ):
