@@ -20,19 +20,21 @@ def ids_of(part: Dataset) -> dict[str, list[str]]:
 def indices_of(dataset: Dataset, pairs: pd.DataFrame) -> Tensor:
     """The model's rows (2, n) for those pairs of ids that it has."""
     fields = (dataset.uid_field, dataset.iid_field)
-    rows = [
-        pairs[field].astype(object).map(dataset.field2token_id[field]).to_numpy(float) for field in fields
-    ]
-    return torch.tensor(np.stack(rows)[:, ~np.isnan(rows).any(axis=0)].astype(np.int64))
+    rows = np.array(
+        [pairs[field].astype(object).map(dataset.field2token_id[field]) for field in fields], float
+    )
+    return torch.tensor(rows[:, ~np.isnan(rows).any(axis=0)].astype(np.int64))
+
+
+def pairs_of(part: Dataset) -> Tensor:
+    """The user and the item (2, rows) of each row."""
+    return torch.stack([part.inter_feat[part.uid_field], part.inter_feat[part.iid_field]])
 
 
 def pair_matrix(part: Dataset, pairs: Tensor | None = None) -> csr_array:
     """A users x items matrix that is True at each pair of the part, or at the given pairs (2, n)."""
-    users, items = (
-        (part.inter_feat[part.uid_field], part.inter_feat[part.iid_field]) if pairs is None else pairs
-    )
-    shape = (part.user_num, part.item_num)
-    return csr_array((np.ones(len(users), bool), (users.int().numpy(), items.int().numpy())), shape)
+    users, items = (pairs_of(part) if pairs is None else pairs).int().numpy()
+    return csr_array((np.ones(len(users), bool), (users, items)), (part.user_num, part.item_num))
 
 
 def normalised_adjacency(train: Dataset) -> Tensor:
@@ -47,7 +49,7 @@ def normalised_adjacency(train: Dataset) -> Tensor:
 
 def in_order_of_users(part: Dataset) -> np.ndarray:
     """The users and items (2, rows) of the part."""
-    pairs = np.stack([part.inter_feat[field].numpy() for field in (part.uid_field, part.iid_field)])
+    pairs = pairs_of(part).numpy()
     return pairs[:, np.argsort(pairs[0], kind="stable")]
 
 

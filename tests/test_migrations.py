@@ -20,7 +20,7 @@ from recbole_sancf.runs.configure import reopen
 from recbole_sancf.study.datasets import Datasets
 from recbole_sancf.study.plan import plan_rows
 from recbole_sancf.study.request import Request
-from recbole_sancf.study.runner import place_study
+from recbole_sancf.study.workspace import place_study
 from tests.helpers import FILES, read_csv
 
 FORMAT_1 = FILES / "format-1"

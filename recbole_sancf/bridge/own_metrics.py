@@ -14,18 +14,14 @@ from recbole_sancf.options.schema import Values
 def register_metric(metric: Any) -> str:
     """Returns its name."""
     name = metric.__name__.lower()
-    if not (
-        issubclass(metric, AbstractMetric)
-        and all(hasattr(metric, f"metric_{key}") for key in ("type", "need"))
-    ):
+    if not (issubclass(metric, AbstractMetric) and {"metric_type", "metric_need"} <= set(dir(metric))):
         raise RunError(f"{metric.__name__} is no RecBole metric with a metric_type and a metric_need")
     if name in tables.metrics_dict and not is_users_own(tables.metrics_dict[name]):
         raise RunError(f"there is already a metric {metric.__name__}: give yours another name")
     tables.metrics_dict[name] = metric
     tables.metric_types[name], tables.metric_information[name] = metric.metric_type, metric.metric_need
-    tables.smaller_metrics[:] = [other for other in tables.smaller_metrics if other != name] + [
-        name
-    ] * metric.smaller
+    others = [other for other in tables.smaller_metrics if other != name]
+    tables.smaller_metrics[:] = [*others, name] if metric.smaller else others
     return metric.__name__
 
 

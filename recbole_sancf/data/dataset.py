@@ -21,7 +21,7 @@ from recbole_sancf.data.publishers import check_yelp_edition
 from recbole_sancf.data.split import count_divided_users, drawn_order
 from recbole_sancf.errors import RunError
 from recbole_sancf.options.schema import Options
-from recbole_sancf.pairs import indices_of
+from recbole_sancf.pairs import indices_of, pairs_of
 
 logger = logging.getLogger(__name__)
 _MOMENT = " moment"  # a column that goes through the split. No heading starts with a space
@@ -220,8 +220,7 @@ class CorrectedDataset(Dataset):
         for name, part in {"validation": valid, "test": test}.items():
             is_warm = is_trained[(users := part.inter_feat[self.uid_field])]
             if not is_warm.all():
-                cold = torch.stack([part.inter_feat[field][~is_warm] for field in self._pair])
-                self.other_pairs[f"cold {name}"] = cold
+                self.other_pairs[f"cold {name}"] = pairs_of(part)[:, ~is_warm]
                 part.inter_feat = Interaction({key: part.inter_feat[key][is_warm] for key in part.inter_feat})
                 count = len(users[~is_warm].unique())
                 logger.warning(f"{count:,} {name} users have no training row, and are left out")
@@ -274,9 +273,8 @@ class CorrectedDataset(Dataset):
 def _one_for_each_id(features: pd.DataFrame, field: str, file: str) -> pd.DataFrame:
     """RecBole looks features up by position, so a repeated id would shift all later ids by one."""
     repeats = features[features[field].duplicated(keep=False)]
-    distinct = repeats.map(
-        lambda cell: tuple(cell) if isinstance(cell, np.ndarray) else cell
-    ).drop_duplicates()
-    if len(twice := distinct[field][distinct[field].duplicated()]):
+    hashable = repeats.map(lambda cell: tuple(cell) if isinstance(cell, np.ndarray) else cell)
+    ids = hashable.drop_duplicates()[field]
+    if len(twice := ids[ids.duplicated()]):
         raise RunError(f"{file} has different rows for the {field} {twice.iloc[0]!r}: keep one")
     return features.drop_duplicates(field)

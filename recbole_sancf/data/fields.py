@@ -238,10 +238,9 @@ class FieldReader:
         dtype = str if kind == FeatureType.TOKEN_SEQ else float
         limit, sequences = (self.options.seq_len or {}).get(field), []
         for row, cell in enumerate(column.cast(pa.string()).fill_null("").to_pylist()):
+            parts = [part for part in cell.split(self.options.seq_separator) if part]
             try:
-                sequences.append(
-                    np.array([*filter(None, cell.split(self.options.seq_separator))][:limit], dtype)
-                )
+                sequences.append(np.array(parts[:limit], dtype))
             except ValueError as error:
                 raise cells.CellError(
                     row, f"is {cell!r}, which is no list of numbers: see seq_separator"

@@ -25,7 +25,8 @@ from recbole_sancf.files import check_unpacked_size
 MAX_LINE_LENGTH = 2**22
 _SAMPLE_BYTES = 2**25
 _MARKS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh\d1AY&SY", "xz": rb"\xfd7zXZ\0", "zstd": rb"\x28\xb5\x2f\xfd"}
-_DAMAGE = (OSError, EOFError, BadZipFile, TarError, zlib.error, lzma.LZMAError, pa.ArrowException, csv.Error)
+_DAMAGE = (OSError, EOFError, NotImplementedError, csv.Error, pa.ArrowException)
+_DAMAGE_OF_PACKING = (BadZipFile, TarError, zlib.error, lzma.LZMAError)
 
 
 @contextmanager
@@ -38,10 +39,9 @@ def explaining_faults(name: object) -> Iterator[None]:
             f"{name} is binary (and no Parquet, workbook or archive), or is text in another encoding: "
             "name that with an option such as --encoding=cp1252 or --encoding=utf-16"
         ) from error
-    except (*_DAMAGE, NotImplementedError) as error:
-        if (
-            isinstance(error, OSError) and error.errno and error.errno != errno.EINVAL
-        ):  # a seek that a zip misled
+    except _DAMAGE + _DAMAGE_OF_PACKING as error:
+        # EINVAL comes from a damaged zip, whose index points before the start of the file.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise cannot("read", name, error) from error
         raise RunError(
             f"cannot read {name}: it is damaged or cut short. Get it again, or save it again"

@@ -69,11 +69,10 @@ class PresplitDataset(CorrectedDataset):
             if table.negatives is not None:
                 lists = table.negatives[table.rows.index].set_axis(start + np.arange(len(table.rows)))
                 rows = self.inter_feat[self._pair].astype(object).rename(columns={self.iid_field: _OWNER})
-                listed[f"{phase} lists"] = rows.join(lists.rename(self.iid_field), how="inner").explode(
-                    self.iid_field
-                )
+                rows = rows.join(lists.rename(self.iid_field), how="inner").explode(self.iid_field)
+                listed[f"{phase} lists"] = rows
                 name = self._table_names[len(tables) - 1 if phase == "test" else 1]
-                self._refuse_strange(name, listed[f"{phase} lists"][self.iid_field])
+                self._refuse_strange(name, rows[self.iid_field])
             start += len(table.rows)
         return listed
 

@@ -29,10 +29,8 @@ class GFCF(LinearModel):
     def fit(self, train: Dataset) -> None:
         super().fit(train)
         self.by_item = self._normalised().T.tocsr()
-        scale, vectors = (
-            torch.from_numpy(inverse_power(self.history.sum(axis=0), 0.5)),
-            self.solution["vectors"],
-        )
+        scale = torch.from_numpy(inverse_power(self.history.sum(axis=0), 0.5))
+        vectors = self.solution["vectors"]
         self.encoder, self.decoder = scale[:, None] * vectors, self.options.alpha * vectors.T / scale
 
     def _normalised(self) -> csr_array:

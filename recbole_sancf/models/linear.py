@@ -34,9 +34,8 @@ class LinearModel(FittedModel):
         items, scores = interaction[self.ITEM_ID].cpu(), torch.empty(len(row_of))
         for start in range(0, len(users), step := 1 + _SCORES_AT_ONCE // self.n_items):
             pairs = (row_of >= start) & (row_of < start + step)
-            scores[pairs] = self.rows(users[start : start + step].numpy())[
-                row_of[pairs] - start, items[pairs]
-            ]
+            rows = self.rows(users[start : start + step].numpy())
+            scores[pairs] = rows[row_of[pairs] - start, items[pairs]]
         return scores.to(self.device)
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:

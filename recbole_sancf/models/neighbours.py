@@ -63,11 +63,8 @@ class ItemKNN(LinearModel):
     """An item scores the cosines to those of its k nearest items that the user has."""
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
-        self.k, self.shrink, self.by_users = (
-            config["k"],
-            config["shrink"] or 0.0,
-            config["knn_method"] == "user",
-        )
+        self.k, self.shrink = config["k"], config["shrink"] or 0.0
+        self.by_users = config["knn_method"] == "user"
         if not self.k or config["knn_method"] not in (None, "item", "user"):
             raise RunError("ItemKNN needs a k of at least 1, and item or user as its knn_method")
         super().__init__(config, dataset)

@@ -44,8 +44,7 @@ class SoftmaxMF(EmbeddingModel):
         liked = interaction[self.ITEM_ID]
         drawn = torch.randint(1, self.n_items, (self.options.n_negatives,), device=liked.device)
         users = normalize(self.user_embedding(interaction[self.USER_ID])) / self.options.temperature
-        positives, negatives = normalize(self.item_embedding(torch.cat([liked, drawn]))).split(
-            [len(liked), len(drawn)]
-        )
+        items = normalize(self.item_embedding(torch.cat([liked, drawn])))
+        positives, negatives = items.split([len(liked), len(drawn)])
         # -log(e^positive / (e^positive + sum of e^negative))
         return softplus(self.backend.log_normaliser(users, negatives) - (users * positives).sum(dim=1)).mean()

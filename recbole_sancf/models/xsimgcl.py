@@ -66,10 +66,8 @@ class XSimGCL(EmbeddingModel):
         users, positives, negatives = embedding(triples, output)
         ranking = -logsigmoid((users * (positives - negatives)).sum(dim=1)).mean()
         size = (users.square() + positives.square()).sum(dim=1).mean() / 2
-        of_users, of_items = (
-            self._info_nce(output[own], view[own]) for own in map(torch.unique, triples[:2])
-        )
-        return ranking + self.options.reg_weight * size, self.options.contrast_weight * (of_users + of_items)
+        contrasts = [self._info_nce(output[own], view[own]) for own in map(torch.unique, triples[:2])]
+        return ranking + self.options.reg_weight * size, self.options.contrast_weight * torch.add(*contrasts)
 
     def _info_nce(self, first: Tensor, second: Tensor) -> Tensor:
         """Each node must find its own second view among those of the batch."""

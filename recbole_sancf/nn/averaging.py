@@ -19,9 +19,8 @@ class _Average(nn.Module):
         self.share, self.followed = share, 0
 
     def forward(self, weight: Tensor) -> Tensor:
-        if (
-            self.followed != id(weight) and weight.requires_grad
-        ):  # deepcopy makes a new weight, without the hook
+        # deepcopy makes a new weight, without the hook.
+        if self.followed != id(weight) and weight.requires_grad:
             self.followed = id(weight)
             weight.register_post_accumulate_grad_hook(self._follow)
         return weight if self.training else self.average

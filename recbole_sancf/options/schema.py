@@ -2,13 +2,17 @@
 
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any, Literal, Self
 
 import torch
 from pydantic import ConfigDict, Field
 from recbole.evaluator import smaller_metrics
+from recbole.utils import ModelType
 
 from recbole_sancf.files import as_path
 from recbole_sancf.options import types as t
@@ -167,6 +171,17 @@ class Options(MachineOptions, DataOptions, EvaluationOptions, TrainingOptions):
 
     def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
+
+    @contextmanager
+    def in_scratch(self) -> Iterator[Self]:
+        """For work that is to leave no files and no log."""
+        with TemporaryDirectory() as scratch:
+            yield self.replace(checkpoint_dir=scratch, log_wandb=False)
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether the model is fitted once, and not trained by epochs."""
+        return getattr(self.model_class, "type", None) == ModelType.TRADITIONAL
 
     @property
     def data_file(self) -> Path | None:

@@ -9,7 +9,7 @@ from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.evaluator import metric_information
 from recbole.trainer import Trainer
-from recbole.utils import EvaluatorType, ModelType
+from recbole.utils import EvaluatorType
 from scipy.sparse import csr_array
 
 from recbole_sancf.bridge.config import to_config
@@ -77,7 +77,7 @@ class Corrected(Protocol):
                 raise RunError("train_neg_sample_args.dynamic needs nproc=1")
 
     def idle_options(self, config: Config) -> Rules:
-        model, is_fitted_once = config["model"], config["MODEL_TYPE"] == ModelType.TRADITIONAL
+        model = config["model"]
         leak = "a repeated pair could be in training and in the test, so only protocol recbole keeps it"
         yield not self.options.rm_dup_inter, "rm_dup_inter", leak
         caches = "save_dataset dataset_save_path save_dataloaders dataloaders_save_path"
@@ -89,7 +89,7 @@ class Corrected(Protocol):
         yield trains_on_pairs(config), "worker", "batches are cut in this process"
         seed = "" if model in ("IALS", "Random", "SLIMElastic") else "seed"
         batching = "train_batch_size train_neg_sample_args shuffle"
-        yield is_fitted_once, f"{batching} {seed}", f"{model} is not trained by epochs"
+        yield self.options.is_fitted, f"{batching} {seed}", f"{model} is not trained by epochs"
 
     def load(self, frames: Frames | None = None, keep_in: Path | None = None, reader: int = READER) -> Data:
         return super().load(frames, None, reader)  # a run needs to keep only its snapshot

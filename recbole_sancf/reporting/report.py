@@ -88,12 +88,11 @@ def _write_page_and_figures(
     with style.styled():
         write_text(folder / "report.html", html.as_html(comparisons, slices))
         for number, comparison in enumerate(comparisons, 1):
+            stem = f"{number}-{slug(comparison.dataset)}-by"
             for key, data in (figures.trend_data(comparison) if comparison.finished else {}).items():
-                name = f"{number}-{slug(comparison.dataset)}-by-{slug(key)}"
-                paths += style.save({name: (figures.trend(comparison, key, data), data)}, target)
+                figure = figures.trend(comparison, key, data)
+                paths += style.save({f"{stem}-{slug(key)}": (figure, data)}, target)
             for kind, data in figures.slice_data(comparison, slices).items():
-                name = f"{number}-{slug(comparison.dataset)}-by-{kind}"
-                paths += style.save(
-                    {name: (figures.sliced(comparison, data, comparison.columns), data)}, target
-                )
+                figure = figures.sliced(comparison, data, comparison.columns)
+                paths += style.save({f"{stem}-{kind}": (figure, data)}, target)
     return html.for_notebook(comparisons), paths

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from recbole.utils import ModelType
 
 from recbole_sancf.bridge.own import is_users_own
 from recbole_sancf.bridge.pickles import StockCheckpoint, read_checkpoint
@@ -81,7 +80,7 @@ def adopt(trainer: ResumableTrainer, path: Path) -> None:
     arrays = {name: value for name, value in old.attributes.items() if isinstance(value, np.ndarray)}
     attributes = {name: value for name, value in old.attributes.items() if name not in arrays}
     # A fitted model has just computed its matrices again.
-    kept = arrays if trainer.config["MODEL_TYPE"] != ModelType.TRADITIONAL else {}
+    kept = {} if options.is_fitted else arrays
     state = {"state_dict": old.state_dict, "attributes": attributes}
     try:
         trainer.state.load(state | {"arrays": {k: torch.tensor(v) for k, v in kept.items()}}, options.device)

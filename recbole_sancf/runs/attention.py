@@ -14,6 +14,7 @@ from recbole_sancf.data.split import Splits
 from recbole_sancf.errors import RunError, explaining_system
 from recbole_sancf.files import StrPath, as_path
 from recbole_sancf.models.mlp import MLP
+from recbole_sancf.pairs import pairs_of
 from recbole_sancf.runs.lookup import Lookup
 
 _DEFAULT_PAIRS = 2
@@ -67,8 +68,8 @@ def inspect(
 def _chosen_pairs(
     lookup: Lookup, test: Dataset, users: Sequence[str] | None, items: Sequence[str] | None
 ) -> list[tuple[int, int]]:
-    held_out = pd.Series(*(test.inter_feat[field].numpy() for field in (test.iid_field, test.uid_field)))
-    first_items = held_out.groupby(level=0).first()
+    tested, held_out = pairs_of(test).numpy()
+    first_items = pd.Series(held_out).groupby(tested).first()
     if users is None and items is None:
         return list(first_items[:_DEFAULT_PAIRS].items())
     if not users or (items is not None and len(items) != len(users)):

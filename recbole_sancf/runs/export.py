@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
@@ -11,7 +10,7 @@ from recbole_sancf.data.presplit import IDS_SUFFIX
 from recbole_sancf.data.split import Splits
 from recbole_sancf.errors import RunError
 from recbole_sancf.files import write_text
-from recbole_sancf.pairs import fingerprint, pair_matrix
+from recbole_sancf.pairs import fingerprint, pair_matrix, pairs_of
 from recbole_sancf.writing import write_table
 
 
@@ -21,13 +20,8 @@ def export(splits: Splits, sampled: csr_array | None, folder: Path) -> list[Path
         raise RunError(
             "each test row of this run has its own negatives, so give other tools your own test file"
         )
-    ids, fields = splits.ids(), (splits.train.uid_field, splits.train.iid_field)
-    pairs: dict[str, tuple[np.ndarray, ...]] = {
-        name: tuple(part.inter_feat[field].numpy() for field in fields)
-        for name, part in splits._asdict().items()
-        if len(part)
-    }
-    drawn = splits.exported_negatives()
+    ids, drawn = splits.ids(), splits.exported_negatives()
+    pairs = {name: pairs_of(part).numpy() for name, part in splits._asdict().items() if len(part)}
     if sampled is not None:
         pairs["negatives"] = (negatives := sampled > pair_matrix(splits.test)).nonzero()
         drawn = fingerprint(splits.test, negatives) if splits.given_negatives() is None else drawn
@@ -36,9 +30,8 @@ def export(splits: Splits, sampled: csr_array | None, folder: Path) -> list[Path
         if file.exists():
             raise RunError(f"{folder} already holds {file.name}: choose another output_dir")
     folder.mkdir(parents=True, exist_ok=True)
-    write_text(
-        ids_file, json.dumps({side: names[1:] for side, names in ids.items()} | {"drawn_negatives": drawn})
-    )
+    without_padding = {side: names[1:] for side, names in ids.items()}
+    write_text(ids_file, json.dumps(without_padding | {"drawn_negatives": drawn}))
     users, items = (pa.array(names, pa.string()) for names in ids.values())
     for name, (rows, columns) in pairs.items():
         table = pa.table({"user_id": users.take(rows), "item_id": items.take(columns)})

@@ -7,7 +7,6 @@ from time import perf_counter
 
 import numpy as np
 from recbole.model.abstract_recommender import GeneralRecommender
-from recbole.utils import ModelType
 from tqdm import tqdm
 
 from recbole_sancf.evaluation.scorer import Scorer, scoring
@@ -29,7 +28,7 @@ def forecasting(trainer: ResumableTrainer, report: Callable[[str], object] = log
     """It changes no number of the run."""
     train, epochs = trainer.splits.train, trainer.epochs - trainer.start_epoch
     is_little = max(len(train) * epochs, train.user_num * train.item_num / 10) < _LITTLE_WORK
-    if is_little or trainer.is_trained or trainer.config["MODEL_TYPE"] == ModelType.TRADITIONAL:
+    if is_little or trainer.is_trained or trainer.options.is_fitted:
         yield
         return
     validation, after_epoch = _ranking_seconds(trainer, "valid"), trainer.after_epoch
@@ -85,9 +84,8 @@ def seconds_of_a_run(trainer: ResumableTrainer) -> tuple[float, float]:
 def _ranking_seconds(trainer: ResumableTrainer, phase: str) -> float:
     """From the scores of a few users."""
     options, part = trainer.options, getattr(trainer.splits, phase)
-    if not (
-        (trainer.eval_step or phase == "test") and len(part) and isinstance(trainer.model, GeneralRecommender)
-    ):
+    is_ranked = len(part) and (trainer.eval_step or phase == "test")
+    if not (is_ranked and isinstance(trainer.model, GeneralRecommender)):
         return 0.0
     users, mode = part.inter_feat[part.uid_field].unique().numpy(), trainer.config["eval_args"]["mode"][phase]
     scorer = Scorer(trainer.model, part, options.device, options.eval_batch_size)
@@ -111,14 +109,12 @@ def _line(trainer: ResumableTrainer, epoch: float, validation: float) -> str | N
     epochs, share = trainer.epochs - trainer.start_epoch, validation / max(1, trainer.eval_step)
     if (total := epochs * (epoch + share)) < _LONG:
         return None
-    line = f"about {duration(epoch)} an epoch" + f" and {duration(validation)} a validation" * bool(
-        validation
-    )
-    line += f": {duration(total)} for {epochs} epochs" + ", unless it stops early" * bool(validation)
+    each, whole = f"about {duration(epoch)} an epoch", f"{duration(total)} for {epochs} epochs"
+    if not validation:
+        return f"{each}: {whole}"
+    line = f"{each} and {duration(validation)} a validation: {whole}, unless it stops early"
     if share > epoch and trainer.options.eval_args["mode"]["valid"] == "full":
-        line += (
-            ". Validation takes most of that: --eval_args.mode.valid=uni100 shortens it, and keeps the test"
-        )
+        line += ". Validation takes most of that: --eval_args.mode.valid=uni100 shortens it"
     return line
 
 

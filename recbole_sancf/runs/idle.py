@@ -72,4 +72,4 @@ def _of_training(options: Options, config: Config) -> Rules:
     # RecBole's own Pop counts what its batches hold.
     in_use = {"train_batch_size", "train_neg_sample_args", "shuffle"} if model == "Pop" else set()
     keys = " ".join(_OF_EPOCHS - in_use - (set() if options.eval_step else {"eval_step"}))
-    yield config["MODEL_TYPE"] == ModelType.TRADITIONAL, keys, f"{model} is not trained by epochs"
+    yield options.is_fitted, keys, f"{model} is not trained by epochs"

@@ -82,15 +82,8 @@ def _on_this_machine(options: Options) -> Iterator[tuple[ProcessGroup, _Rank]]:
     threads = max(1, core_count() // count)
     with TemporaryDirectory() as scratch, ExitStack() as undo:
         place = f"{scratch}/store" if options.n_processes == count else (options.ip, options.port)
-        first = _Rank(
-            offset,
-            options.n_processes,
-            threads,
-            gpus[0],
-            place,
-            options.model_class,
-            own_metrics(options.metrics),
-        )
+        metrics = own_metrics(options.metrics)
+        first = _Rank(offset, options.n_processes, threads, gpus[0], place, options.model_class, metrics)
         store, others = first.store(), []
         for local_rank in range(1, count):
             process = new_process(threads)

@@ -140,14 +140,12 @@ class Lookup:
         k, step = min(k, len(vectors) - 2), 1 + _COSINES_AT_ONCE // len(vectors)
         nearest, cosines = np.zeros((len(asked), k), np.int64), np.zeros((len(asked), k), np.float32)
         for start in range(0, len(asked), step):
-            own = torch.tensor(rows := asked[start : start + step])
+            own = torch.tensor(asked[batch := slice(start, start + step)])
             scores = vectors[own] @ vectors.T
             scores[:, 0] = scores[torch.arange(len(own)), own] = -torch.inf
             everything = np.broadcast_to(np.arange(len(vectors)), scores.shape)
-            nearest[start : start + step] = top = top_items(
-                rows, everything, scores, k, self.options.eval_seed
-            )
-            cosines[start : start + step] = np.take_along_axis(scores.numpy(), top, axis=1)
+            nearest[batch] = top = top_items(asked[batch], everything, scores, k, self.options.eval_seed)
+            cosines[batch] = np.take_along_axis(scores.numpy(), top, axis=1)
         columns = {
             "item_id": self.items[asked.repeat(k) - 1],
             "rank": np.tile(np.arange(1, k + 1), len(asked)),

@@ -2,7 +2,6 @@
 
 from copy import deepcopy
 from difflib import get_close_matches
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from recbole.model.abstract_recommender import GeneralRecommender
@@ -18,19 +17,16 @@ from recbole_sancf.runs.log import without_recbole_warnings
 def keys_read(options: Options, data: Data) -> set[str]:
     """Builds a model that is thrown away, and has it compute one loss and one user's scores."""
     reads: set[str] = set()
-    with TemporaryDirectory() as scratch, without_recbole_warnings():
-        options = options.replace(checkpoint_dir=scratch, log_wandb=False)
+    with options.in_scratch() as options, without_recbole_warnings():
         try:
             trainer = protocol_of(options).trainer(deepcopy(data), recording(to_config(options), reads))
             model, first = trainer.model, np.ones(1, np.int64)
             model.calculate_loss(next(iter(trainer.loaders.train)).to(options.device))
             if isinstance(model, GeneralRecommender):
-                with scoring(
-                    scorer := Scorer(model, data.splits.train, options.device, options.eval_batch_size), 0
-                ):
+                scorer = Scorer(model, data.splits.train, options.device, options.eval_batch_size)
+                with scoring(scorer, seed=0):
                     scorer.pairs(first, first), scorer.rows(first)
         except Exception:  # the run itself will report it. Only a misspelling of what was read is certain
-            reads |= {
-                key for key in options.provenance.undeclared if not get_close_matches(key, reads, cutoff=0.8)
-            }
+            doubtful = options.provenance.undeclared
+            reads |= {key for key in doubtful if not get_close_matches(key, reads, cutoff=0.8)}
     return reads - {"device"}  # which the run sets itself

@@ -23,7 +23,7 @@ from recbole_sancf.ops import Backend, choose_backend
 from recbole_sancf.options.parse import dotted
 from recbole_sancf.options.properties import model_defaults
 from recbole_sancf.options.schema import MachineOptions, Options, Values, keys_of
-from recbole_sancf.pairs import fingerprint, ids_of
+from recbole_sancf.pairs import fingerprint, ids_of, pairs_of
 from recbole_sancf.protocols import protocol_of
 from recbole_sancf.training.trainer import ResumableTrainer
 from recbole_sancf.version import __version__
@@ -77,7 +77,7 @@ def summary(trainer: ResumableTrainer, test_result: dict[str, float], test_secon
         **trainer.splits.summary(),
         "train_fingerprint": fingerprint(trainer.splits.refitted(options.refit).train),
         "parameters": count_parameters(trainer.model),
-        "is_fitted": trainer.config["MODEL_TYPE"] == ModelType.TRADITIONAL,
+        "is_fitted": options.is_fitted,
         "device": str(options.device),
         "backend": _backend(trainer).name,
         "threads": torch.get_num_threads(),
@@ -121,7 +121,7 @@ def _per_pair_table(train: Dataset, pairs: pd.DataFrame, user_of_list: pa.Chunke
 def _per_user_table(options: Options, splits: Splits, collected: DataStruct) -> pa.Table:
     """A row for each ranked list, with the user's own ids. Several held-out items share one cell."""
     config, test = to_config(options), splits.test
-    users, items = (test.inter_feat[field].numpy() for field in (test.uid_field, test.iid_field))
+    users, items = pairs_of(test).numpy()
     ids = {"user_id": test.id2token(test.uid_field, users), "item_id": test.id2token(test.iid_field, items)}
     table = pd.DataFrame(ids, index=users)
     # Lists are ranked in the order of users, except that a sequential model ranks all items once per row.

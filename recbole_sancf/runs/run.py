@@ -230,12 +230,12 @@ class Run:
         """Leaves the folder and the caller's random generators as they were."""
         options = for_evaluation(self._folder, self._flags, evaluation)
         with (
-            TemporaryDirectory() as scratch,
+            options.in_scratch() as options,
             RandomState(options.device).kept(),
             without_recbole_warnings(),
             explaining_failures(options),
         ):
-            yield options.replace(checkpoint_dir=scratch, log_wandb=False)
+            yield options
 
     def _writable(self, output: StrPath) -> Path:
         path = as_path("output", output)
@@ -243,9 +243,8 @@ class Run:
         neighbour = RunFolder(path.resolve().parent)
         # By name, since the data may have moved with the run.
         is_data = path.resolve().name in [Path(name).resolve().name for name in self._snapshot["stamps"]]
-        if path.exists() and (
-            is_data or (neighbour.config_file.exists() and path.resolve() in neighbour.entries)
-        ):
+        is_of_a_run = neighbour.config_file.exists() and path.resolve() in neighbour.entries
+        if path.exists() and (is_data or is_of_a_run):
             raise RunError(f"{path} is this run's data, or a file of a run: choose another output")
         path.parent.mkdir(parents=True, exist_ok=True)
         return path

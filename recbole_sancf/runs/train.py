@@ -40,9 +40,7 @@ def train(
             `valid_path`, `test_path` and `negatives_path` also take DataFrames.
     """
     named = {"model": model, "dataset": dataset}
-    flags: dict[str, Any] = {
-        key: value for key, value in named.items() if value is not None
-    } | with_metric_names(options)
+    flags = with_metric_names({key: value for key, value in named.items() if value is not None} | options)
     (frames, implied), files = take_frames(flags), config_paths(config_files)
     is_new = resume is None or resume is False
     folder = None if is_new else RunFolder(_resumed_path(resume, flags.pop("output_dir", None)))

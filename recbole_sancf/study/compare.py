@@ -20,27 +20,22 @@ from recbole_sancf.runs.adopt import REDRAWN, is_checkpoint, run_at
 from recbole_sancf.runs.configure import configure
 from recbole_sancf.runs.run import Run
 from recbole_sancf.study.cache_key import short_hash
+from recbole_sancf.study.comparable import check_tables
 from recbole_sancf.study.datasets import Datasets
 from recbole_sancf.study.finished import Finished
 from recbole_sancf.study.join import joining_rows
 from recbole_sancf.study.plan import plan_rows
 from recbole_sancf.study.request import Request, Settings
 from recbole_sancf.study.rescoring import rescored, take_scoring
-from recbole_sancf.study.runner import check_tables, place_study, run_study, working_in
+from recbole_sancf.study.runner import run_study
 from recbole_sancf.study.stages import stages
 from recbole_sancf.study.store import StudyFolder
+from recbole_sancf.study.workspace import place_study, working_in
 
 logger = logging.getLogger(__name__)
 _OF_THE_MACHINE = ["use_gpu", "gpu_id", "state", "show_progress"]
-_FOR_FINISHED_RUNS = [
-    *_OF_THE_MACHINE,
-    "output_dir",
-    "reference",
-    "both_rankings",
-    "workers",
-    "threads",
-    "scheduler",
-]
+_OF_WORKERS = ["workers", "threads", "scheduler"]
+_FOR_FINISHED_RUNS = [*_OF_THE_MACHINE, *_OF_WORKERS, "output_dir", "reference", "both_rankings"]
 _FOR_CHECKPOINTS = ["data_path", "metrics", "topk", "backend"]
 
 

@@ -3,25 +3,22 @@
 import hashlib
 import logging
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from recbole_sancf.errors import RunError, needing, prefixed
+from recbole_sancf.errors import RunError, needing
 from recbole_sancf.files import slug
-from recbole_sancf.folder import RunFolder
-from recbole_sancf.migrations import FILE_ORDER, holds_early_runs
 from recbole_sancf.options import types
 from recbole_sancf.options.parse import parse
 from recbole_sancf.options.schema import Options, Values
 from recbole_sancf.reporting.records import RunRecord
-from recbole_sancf.runs.log import run_log
-from recbole_sancf.study.cache_key import cache_key, keyed_folder, short_hash
-from recbole_sancf.study.datasets import Datasets, require_comparable, require_distinct
+from recbole_sancf.study.cache_key import keyed_folder
+from recbole_sancf.study.comparable import check_tables
+from recbole_sancf.study.datasets import Datasets
 from recbole_sancf.study.executor import Executor, executor_for
 from recbole_sancf.study.finished import Earlier
 from recbole_sancf.study.plan import Row
@@ -33,65 +30,7 @@ if TYPE_CHECKING:
     from recbole_sancf.study.search import Search
 
 Planned = tuple[RunRecord, RunSpec | None]  # a run from another folder has no spec
-Runs = Sequence[tuple[str, str, Values, Values]]
 logger = logging.getLogger(__name__)
-
-
-def place_study(settings: Settings, rows: list[Row], kind: str) -> tuple[StudyFolder, list[Row]]:
-    """The folder, and the rows as they continue what it holds. Work of release 0.1.0 keeps its split."""
-
-    def folder_for(rows: list[Row]) -> StudyFolder:
-        # Without output_dir, the same command must still find its folder again.
-        name = short_hash([(row.name, row.options.dataset, cache_key(row.options)) for row in rows])
-        default = Path(rows[0].options.checkpoint_dir, f"{kind}-{name}")
-        return StudyFolder(Path(settings.output_dir or default))
-
-    sources = {row: row.options.provenance.sources for row in rows if row.options.time_ties == "random"}
-    if sources and not any("time_ties" in own.written for own in sources.values()):
-        as_before = [
-            replace(row, shared=[*row.shared, FILE_ORDER]) if row in sources else row for row in rows
-        ]
-        is_migrated = any(row.options.provenance.sources.has_migrated_file for row in rows)
-        if is_migrated or holds_early_runs(folder_for(as_before).path):
-            rows = as_before
-    return folder_for(rows), rows
-
-
-@contextmanager
-def working_in(folder: StudyFolder, all_options: list[Options], outputs: Iterable[str]) -> Iterator[None]:
-    with folder.opened(outputs), run_log(folder.path / "study.log", all_options[0].state):
-        logger.info(f"folder    {folder.given}")
-        if any(options.time_ties == "file" for options in all_options):
-            logger.info("ties      in the order of the file (time_ties=file, which work of 0.1.0 implies)")
-        for remark in dict.fromkeys(
-            remark for options in all_options for remark in options.provenance.remarks()
-        ):
-            logger.warning(remark)
-        yield
-
-
-def check_tables(
-    earlier: list[Earlier],
-    folder: StudyFolder,
-    datasets: Datasets,
-    new: Runs = (),
-    scoring: Values | None = None,
-) -> None:
-    """Refuses runs that cannot share their table."""
-    old = []
-    for run in earlier:
-        record = run.record
-        if run.options:
-            with prefixed(run.checkpoint):
-                data = datasets.snapshot(record.dataset, run.options, None, folder.scratch)[1]
-            old.append((record.dataset, str(run.checkpoint), run.options.values(), data))
-        elif record.folder and record.is_finished:
-            own = RunFolder(record.folder)
-            old.append((record.dataset, str(own.path), own.read_options(), own.read_result()))
-    # Runs that are scored again need not have had the same metrics.
-    alike = {key: value for key, value in {"metrics": ["any"], "topk": [1]}.items() if key in (scoring or {})}
-    require_comparable([(table, name, own | alike, data) for table, name, own, data in [*old, *new]])
-    require_distinct((run.record.title, run.checkpoint or run.record.folder or run) for run in earlier)
 
 
 def run_study(

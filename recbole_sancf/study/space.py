@@ -25,13 +25,9 @@ _FORMS = "a list of choices, {uniform: [low, high]} with an optional step, or {l
 def space_of(row: Row, datasets: Datasets) -> Space:
     """Without the options that the row fixes, or that its model does not use."""
     space, values = {}, dotted(row.options.values())
+    fixed = {*data_keys(), *keys_of(EvaluationOptions, MachineOptions), "seed", "model"}
     for key, form in _flat(_forms(row)).items():
-        if key.partition(".")[0] in {
-            *data_keys(),
-            *keys_of(EvaluationOptions, MachineOptions),
-            "seed",
-            "model",
-        }:
+        if key.partition(".")[0] in fixed:
             raise RunError(
                 f"{key} cannot be searched: trials must differ in the model and its training alone"
             )

@@ -78,9 +78,7 @@ class RunSpec:
             raise RunError(f"this worker cannot see {self.scratch.parent}: the study folder must be shared")
         folder, error_file = RunFolder(self.folder), self.folder / "error.txt"
         flags = {"model": self.model, "gpu_id": gpu, "backend": self.values["backend"]}
-        with filelock.FileLock(
-            self._beside("lock")
-        ):  # a worker that was given up for dead may still be at it
+        with filelock.FileLock(self._beside("lock")):  # a worker that was given up for dead may still write
             error_file.unlink(missing_ok=True)
             is_new = not folder.config_file.exists()
             options = configure(flags, stored=self.values) if is_new else reopen(folder, flags)

@@ -2,9 +2,6 @@
 
 import logging
 from statistics import median
-from tempfile import TemporaryDirectory
-
-from recbole.utils import ModelType
 
 from recbole_sancf.processes import using_threads
 from recbole_sancf.protocols import protocol_of
@@ -18,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 def stages(rows: list[Row], settings: Settings, datasets: Datasets) -> list[list[Row]]:
     """The fitted models, then also the faster half of the others, and then all."""
-    trained = [row for row in rows if getattr(row.options.model_class, "type", None) != ModelType.TRADITIONAL]
+    trained = [row for row in rows if not row.options.is_fitted]
     with using_threads(settings.threads or 1):  # as in a worker. Threads also stall on a busy machine
         seconds = {row: _seconds(row, settings, datasets) for row in trained}
     for row in sorted(seconds, key=seconds.__getitem__):
@@ -35,8 +32,7 @@ def stages(rows: list[Row], settings: Settings, datasets: Datasets) -> list[list
 
 def _seconds(row: Row, settings: Settings, datasets: Datasets) -> float:
     n_seeds = settings.seeds if isinstance(settings.seeds, int) else len(settings.seeds)
-    with TemporaryDirectory() as scratch:
-        options = row.options.replace(checkpoint_dir=scratch, log_wandb=False)
+    with row.options.in_scratch() as options:
         try:
             trainer = protocol_of(options).trainer(datasets.load(row.dataset, options, row.frames))
             training, test = seconds_of_a_run(trainer)

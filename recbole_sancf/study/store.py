@@ -39,9 +39,7 @@ class StudyFolder:
         self.index_file = self.path / "study.json"
         self.runs = self.path / "runs"
         self.searches = self.path / "searches"
-        self.rankings = (
-            self.path / "rankings"
-        )  # of runs that were tested again, whose own folders may be anywhere
+        self.rankings = self.path / "rankings"  # of runs that were tested again, wherever they lie
         self.scratch = self.path / ".scratch"
 
     @contextmanager

@@ -14,7 +14,7 @@ from recbole_sancf.study.datasets import Datasets
 from recbole_sancf.study.executor import executor_for
 from recbole_sancf.study.plan import plan_rows
 from recbole_sancf.study.request import Request
-from recbole_sancf.study.runner import place_study, working_in
+from recbole_sancf.study.workspace import place_study, working_in
 
 
 @dataclass(frozen=True)

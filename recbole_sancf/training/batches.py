@@ -17,7 +17,7 @@ from recbole_sancf.bridge.own import is_users_own
 from recbole_sancf.errors import RunError
 from recbole_sancf.models.base import Batch, PairScorer
 from recbole_sancf.models.softmax_mf import SoftmaxMF
-from recbole_sancf.pairs import pair_matrix
+from recbole_sancf.pairs import pair_matrix, pairs_of
 
 Ids = Any  # an array on the host, and a tensor on a card
 _BATCHES_AT_ONCE = 128
@@ -148,7 +148,7 @@ class CardSampler(NegativeSampler):
         super().__init__(config, train)
         self.card, self.n_items = config["device"], train.item_num
         self.device = self.card if train.item_feat is None else "cpu"  # RecBole joins features on the host
-        users, items = (train.inter_feat[field].to(self.card) for field in (train.uid_field, train.iid_field))
+        users, items = pairs_of(train).to(self.card)
         self.pairs = (users * self.n_items + items).sort().values
         weights = self.cumulative_weights
         self.bounds = None if weights is None else torch.as_tensor(weights, device=self.card)
