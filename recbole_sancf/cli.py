@@ -13,7 +13,7 @@ from typing import Any
 from tabulate import tabulate
 
 from recbole_sancf.bridge.own import imported
-from recbole_sancf.errors import RunError, explaining_system, missing
+from recbole_sancf.errors import RunError, explaining_system
 from recbole_sancf.files import as_path
 from recbole_sancf.runs.load import load
 from recbole_sancf.runs.train import train
@@ -50,7 +50,7 @@ def run_command(command: str, arguments: Sequence[str]) -> int:
 def _explained(error: Exception) -> object:
     match error:
         case ModuleNotFoundError():
-            return missing("this", error)
+            return f"the module {error.name} is missing: install its package, or correct the import"
         case MemoryError():
             return "out of memory: choose smaller sizes, or fewer workers"
     return error

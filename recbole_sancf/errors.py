@@ -49,7 +49,7 @@ def explaining_system() -> Iterator[None]:
 
 def brief(value: object) -> str:
     """A value for a message. It may be a whole table."""
-    text = repr(value)
+    text = repr(value[:70] if isinstance(value, str) else value)
     return text if len(text) < 80 and "\n" not in text else f"this {type(value).__name__}"
 
 
