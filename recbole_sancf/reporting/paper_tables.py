@@ -60,7 +60,7 @@ def _notes_on_rows(comparisons: list[Comparison]) -> list[str]:
         for name, runs in own.rows.items():
             if (done := sum(not run.problem for run in runs)) < len(runs):
                 notes.append(f"{name} has {done} of {len(runs)} seeds on {own.dataset}.")
-            if preset := runs[0].result.get("preset"):
+            if preset := runs[0].preset:
                 presets.setdefault(preset, {})[name] = None
             tuned.add(runs[0].trials or 0)
     notes += [f"Preset {preset}: {', '.join(names)}." for preset, names in presets.items()]

@@ -59,6 +59,12 @@ class RunRecord:
         return self.error or (None if self.result else "not finished")
 
     @property
+    def preset(self) -> str:
+        """A search has a table of its own for what it changed."""
+        name = self.result.get("config", {}).get("preset")
+        return f"{name}, then searched" if name and self.tuned else self.result.get("preset") or ""
+
+    @property
     def cost(self) -> dict[str, float]:
         """As far as it is known. A stock checkpoint has no times of training."""
         if not (result := self.result):

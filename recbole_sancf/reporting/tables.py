@@ -44,7 +44,7 @@ def main_table(comparison: Comparison) -> Table:
     columns["Parameters"] = [Cell(count(runs[0]["parameters"]) if runs else "-") for runs in costs]
     if any(runs[0].trials is not None for runs in rows.values()):
         columns["Trials"] = [Cell(str(runs[0].trials or 0)) for runs in rows.values()]
-    presets = [max(o.result.get("preset") or "" for o in runs) for runs in rows.values()]
+    presets = [max(run.preset for run in runs) for runs in rows.values()]
     if any(presets):
         columns["Preset"] = [Cell(preset or "-") for preset in presets]
     counts = [(sum(not record.problem for record in runs), len(runs)) for runs in rows.values()]

@@ -103,6 +103,12 @@ def test_one_table_spans_the_datasets(compare, tastes):
     assert "-" not in ease.split(" & ")
 
 
+def test_a_searched_preset_has_a_short_name(compare):
+    study = compare(models="BPR", preset="tuned", space={"learning_rate": [0.1]})
+    assert " tuned, then searched\n" in study.text
+    assert study.results["preset"].item() == "tuned, except learning_rate"
+
+
 def test_the_benchmark_tells_its_cost_and_gives_the_fitted_rows_first(compare, capsys):
     study = compare("benchmark", models="GMF,EASE,Pop", trials=1)
     log = capsys.readouterr().out
