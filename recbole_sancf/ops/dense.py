@@ -1,4 +1,4 @@
-"""Dense products. On an x86 CPU they go through oneDNN, which fuses the bias and the ReLU."""
+"""Dense products. On a CPU with AVX-512 they go through oneDNN, which fuses the bias and the ReLU."""
 
 import ctypes
 import platform
@@ -20,9 +20,8 @@ _weight_cache: ContextVar[dict[Tensor, Tensor] | None] = ContextVar("weight_cach
 
 @cache
 def _onednn_types() -> list[torch.dtype]:
-    if not (
-        torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    ):
+    """Without AVX-512, torch's own BLAS is the faster."""
+    if not (torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"):
         return []
     return [torch.float32, *[torch.bfloat16] * torch.ops.mkldnn._is_mkldnn_bf16_supported()]
 

@@ -23,6 +23,13 @@ def outputs_and_gradients(model, batch):
     return [scores, everyone, *(parameter.grad for parameter in model.parameters())]
 
 
+@pytest.fixture(params=["BLAS", *["oneDNN"] * torch.backends.mkldnn.is_available()])
+def either_library(request, monkeypatch):
+    types = [torch.float32] if request.param == "oneDNN" else []
+    monkeypatch.setattr("recbole_sancf.ops.dense._onednn_types", lambda: types)
+
+
+@pytest.mark.usefixtures("either_library")
 @pytest.mark.parametrize("name", ["SANCF", "MLP", "TowerMLP", "NCF", "ONCF"])
 @settings(max_examples=8)
 @given(
