@@ -160,6 +160,20 @@ def test_a_run_opens_by_its_weights_and_names_its_damaged_details(train):
         len(run.per_pair)
 
 
+@pytest.mark.parametrize("protocol", ["paper", "recbole"])
+def test_options_may_be_switched_off_in_any_spelling(protocol):
+    off = {"TIME_FIELD": None, "RATING_FIELD": None, "enable_amp": 0, "eval_args.order": "RO"}
+    ROWS.to_csv("rows.csv", index=False)
+    small = {"epochs": 1, "topk": 1, "valid_metric": "NDCG@1"}
+    assert recbole_sancf.train("BPR", "rows.csv", protocol=protocol, **off, **small).result["best_epoch"] == 1
+
+
+def test_a_solver_that_breaks_down_names_its_options(train, monkeypatch):
+    monkeypatch.setattr(torch.linalg, "eigh", lambda gram: torch.linalg.cholesky(-gram))
+    with pytest.raises(RunError, match="IALS cannot be solved with this reg_weight"):
+        train("IALS")
+
+
 class Faulty(GMF):
     def score(self, user, item):
         return user @ item

@@ -26,7 +26,8 @@ def to_config(options: Options) -> Config:
     config.model, config.model_class, config.dataset = model.__name__, model, options.dataset_name
     config.external_config_dict = options.values()
     derived = {"MODEL_TYPE": model.type, "single_spec": True, "local_rank": 0, "device": options.device}
-    config.final_config_dict = options.values() | derived | {"use_gpu": options.device.type == "cuda"}
+    switches = {"use_gpu": options.device.type == "cuda", "enable_amp": bool(options.get("enable_amp"))}
+    config.final_config_dict = options.values() | derived | switches
     config._init_parameters_category()
     try:
         config._set_default_parameters()

@@ -62,7 +62,7 @@ class FieldReader:
 
     def __init__(self, options: Options, kind: str, needs_time: bool = False) -> None:
         self.options, self.kind = options, kind
-        self.option_of = {options.get(option): option for option in _OPTIONS}
+        self.option_of = {options.get(option): option for option in _OPTIONS if options.get(option)}
         self.user, self.item, self.time = map(options.get, _OPTIONS[:3])
         self.ids = {"inter": [self.user, self.item], "user": [self.user], "item": [self.item]}.get(kind, [])
         self.needs_time = needs_time

@@ -6,6 +6,7 @@ from recbole.data.dataset import Dataset
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from recbole_sancf.errors import RunError
 from recbole_sancf.models.base import EmbeddingModel, FittedModel
 from recbole_sancf.ops.least_squares import RowSolver
 from recbole_sancf.options import types as t
@@ -28,7 +29,12 @@ class IALS(FittedModel, EmbeddingModel):
     prefers_rows = False
 
     def fit(self, train: Dataset) -> None:
-        solution = self.solution or self.solve(pair_matrix(train).astype(np.float32))
+        try:
+            solution = self.solution or self.solve(pair_matrix(train).astype(np.float32))
+        except torch.linalg.LinAlgError as error:
+            raise RunError(
+                "IALS cannot be solved with this reg_weight and unobserved_weight: choose milder ones"
+            ) from error
         self.solution = {side: table.to(self.device) for side, table in solution.items()}
 
     def solve(self, pairs: csr_array) -> dict[str, Tensor]:

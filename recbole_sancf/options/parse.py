@@ -100,7 +100,8 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 def explained(error: ValidationError, *outer: str) -> RunError:
     """pydantic's first complaint, as one line."""
     first = error.errors()[0]
-    key = ".".join(part for part in (*outer, *first["loc"]) if isinstance(part, str))
+    # pydantic also lists places in a list, and branches of a union such as list[str].
+    key = ".".join(part for part in (*outer, *first["loc"]) if isinstance(part, str) and "[" not in part)
     if first["type"] == "extra_forbidden":
         return unknown("option", key, (f"{key.rpartition('.')[0]}.{name}" for name in t.NESTED_KEYS))
     expected = re.sub(r"^Value error, |^Input should be ", "", first["msg"])
