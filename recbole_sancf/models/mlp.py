@@ -13,7 +13,7 @@ from recbole_sancf.models.data_scaled import DataScaledOptions, scale_to_data
 from recbole_sancf.nn.anchoring import anchor_to_dot_product
 from recbole_sancf.nn.stack import LayerStack
 from recbole_sancf.ops import choose_backend
-from recbole_sancf.ops.dense import constant_weights
+from recbole_sancf.ops.dense import constant_weights, is_for_blas
 from recbole_sancf.options.types import Positive, Switch
 
 _MAX_LAYER_WEIGHTS = 10**9  # with gradients and Adam's state, 16 GB
@@ -60,6 +60,11 @@ class MLP(PairScorer):
 
     def score(self, user: Tensor, item: Tensor) -> Tensor:
         return self.output(self.hidden(self.features(user, item))[:, -1]).squeeze(-1)
+
+    def _chunk_size(self, batch: Tensor) -> int:
+        """BLAS packs the weights anew in each call, which a longer chunk pays off."""
+        is_longer = is_for_blas(self.output.bias) and not torch.is_grad_enabled()
+        return super()._chunk_size(batch) * (2 if is_longer else 1)
 
     def features(self, user: Tensor, item: Tensor) -> Tensor:
         return torch.cat([user, item, user * item] if self.options.hadamard_input else [user, item], dim=1)

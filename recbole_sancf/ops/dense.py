@@ -26,6 +26,11 @@ def _onednn_types() -> list[torch.dtype]:
     return [torch.float32, *[torch.bfloat16] * torch.ops.mkldnn._is_mkldnn_bf16_supported()]
 
 
+def is_for_blas(x: Tensor) -> bool:
+    """Whether a CPU's BLAS multiplies it, and not oneDNN or a GPU."""
+    return x.is_cpu and x.dtype not in _onednn_types()
+
+
 def has_private_ops() -> bool:
     """Calls each once, since a new torch may rename them or change their arguments."""
     x = torch.ones(2, 2, dtype=torch.float32, device="cpu")

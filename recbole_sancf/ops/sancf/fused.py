@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from recbole_sancf.ops.dense import autocast, gram, linear
+from recbole_sancf.ops.dense import autocast, gram, is_for_blas, linear
 from recbole_sancf.ops.sancf.reference import Layers
 
 # Smaller attention weights change no digit of a score, but breed denormal numbers, on which a CPU is slow.
@@ -23,7 +23,10 @@ def hidden_states(x: Tensor, layers: Layers, dropout: float, extra_row: Tensor |
     weights, biases = zip(*layers, strict=True)
     if not torch.is_grad_enabled():
         layers = list(zip(autocast(*weights), autocast(*biases), strict=True))
-        return _forward(autocast(x)[0], layers, dropout, extra_row)
+        [x] = autocast(x)
+        if is_for_blas(x) and not dropout:
+            return _forward_by_layer(x, layers, extra_row)
+        return _forward(x, layers, dropout, extra_row)
     # Stacked, the later layers need one cast, and one batched product for their gradients.
     width = len(biases[0])
     later = torch.stack(weights[1:]) if len(weights) > 1 else x.new_empty(0, width, width)
@@ -50,6 +53,16 @@ def _forward(x: Tensor, layers: Layers, dropout: float, extra_row: Tensor | None
     if extra_row is not None:
         rows[-1].copy_(extra_row)
     return states
+
+
+def _forward_by_layer(x: Tensor, layers: Layers, extra_row: Tensor | None) -> Tensor:
+    """Stored as (L, B, W), so that BLAS writes each layer in place. oneDNN takes no output to write to."""
+    states = x.new_empty(len(layers) + (extra_row is not None), len(x), len(layers[0][1]))
+    for state, (weight, bias) in zip(states, layers, strict=False):
+        x = torch.addmm(bias, x, weight.T, out=state).relu_()
+    if extra_row is not None:
+        states[-1] = extra_row
+    return states.transpose(0, 1)
 
 
 def _softmax(affinity: Tensor) -> Tensor:
