@@ -12,7 +12,7 @@ from recbole_sancf.models.base import PairScorer, TowerOptions
 from recbole_sancf.models.data_scaled import DataScaledOptions, scale_to_data
 from recbole_sancf.nn.anchoring import anchor_to_dot_product
 from recbole_sancf.nn.stack import LayerStack
-from recbole_sancf.ops import choose_backend
+from recbole_sancf.ops import FUSED, choose_backend
 from recbole_sancf.ops.dense import constant_weights, is_for_blas
 from recbole_sancf.options.types import Positive, Switch
 
@@ -63,7 +63,7 @@ class MLP(PairScorer):
 
     def _chunk_size(self, batch: Tensor) -> int:
         """BLAS packs the weights anew in each call, which a longer chunk pays off."""
-        is_longer = is_for_blas(self.output.bias) and not torch.is_grad_enabled()
+        is_longer = self.backend is FUSED and not torch.is_grad_enabled() and is_for_blas(self.output.bias)
         return super()._chunk_size(batch) * (2 if is_longer else 1)
 
     def features(self, user: Tensor, item: Tensor) -> Tensor:
