@@ -174,6 +174,12 @@ def test_a_solver_that_breaks_down_names_its_options(train, monkeypatch):
         train("IALS")
 
 
+def test_a_file_that_a_worker_lacks_is_named_in_our_words(compare):
+    paths = {"mf_pretrain_path": "gone.pth", "mlp_pretrain_path": "gone.pth"}
+    [failure] = compare(models="NeuMF", use_pretrain=True, **paths).failures
+    assert failure.endswith("gone.pth: it does not exist: check the path")
+
+
 class Faulty(GMF):
     def score(self, user, item):
         return user @ item

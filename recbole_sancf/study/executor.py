@@ -16,7 +16,7 @@ import torch
 from loky import BrokenProcessPool
 from tqdm import tqdm
 
-from recbole_sancf.errors import RunError, needing
+from recbole_sancf.errors import RunError, explaining_system, needing
 from recbole_sancf.ops.card import runs_at_once
 from recbole_sancf.options.schema import Options
 from recbole_sancf.processes import core_count, new_process, threads_from_environment
@@ -96,7 +96,8 @@ class _Slots:
 def _explained(work: Work, gpu: str) -> Any:
     """Not every exception survives the way back."""
     try:
-        return work(gpu)
+        with explaining_system():
+            return work(gpu)
     except RunError as error:
         raise RunError(str(error)) from None
     except Exception as error:
